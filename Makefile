@@ -1,0 +1,46 @@
+# A thin front for Meson. Each target first installs the Debian packages that it lacks.
+PYTHON ?= /usr/bin/python3
+MESON_OPTIONS ?=
+
+.PHONY: all bench test test-sanitized lint format clean
+
+all: build/build.ninja
+	@ninja -C build
+
+build/build.ninja:
+	@tools/need build
+	meson setup build $(MESON_OPTIONS)
+
+build-sanitized/build.ninja:
+	@tools/need build
+	meson setup build-sanitized $(MESON_OPTIONS) -Db_sanitize=address,undefined -Doptimization=1 \
+		-Dc_args=-fno-sanitize-recover=all
+
+# Meson looks for cmocka only when it configures, which may have been before it was installed.
+define run_tests
+	@tools/need test
+	@grep -q test_base $(1)/build.ninja || meson setup --reconfigure $(1)
+	@ninja -C $(1)
+	meson test -C $(1) --print-errorlogs
+	SONDE=$(1)/sonde $(PYTHON) -m pytest -q tests/cli
+endef
+
+test: build/build.ninja
+	$(call run_tests,build)
+
+test-sanitized: build-sanitized/build.ninja
+	$(call run_tests,build-sanitized)
+
+lint: all
+	@tools/need test lint
+	tools/lint
+
+bench: all
+	@tools/need bench
+	$(PYTHON) bench/run.py $(SUITES)
+
+format:
+	git ls-files --cached --others --exclude-standard '*.[ch]' '*.cc' | xargs clang-format -i
+
+clean:
+	rm -rf build build-*

@@ -1,0 +1,1 @@
+"""One module a suite. Each has run(), which prints rows through the harness."""

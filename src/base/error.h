@@ -1,0 +1,46 @@
+/* Errors are values that carry their cause; warnings go to a sink that the caller supplies. */
+#pragma once
+
+#include <sonde/error.h>
+
+#include "base/base.h"
+
+/* Messages start in lower case and name the place, then the cause, then any remedy. */
+MUST_USE PRINTF_LIKE(1) struct sonde_error *error_new(const char *format, ...)
+	__attribute__((returns_nonnull));
+
+/* Appends ": " and the text for errnum. */
+MUST_USE PRINTF_LIKE(2) struct sonde_error *error_system(int errnum, const char *format, ...)
+	__attribute__((returns_nonnull));
+
+/* Puts "CONTEXT: " before the cause, which it consumes. NULL stays NULL. */
+MUST_USE PRINTF_LIKE(2) struct sonde_error *error_wrap(struct sonde_error *cause,
+						       const char *format, ...);
+
+MUST_USE struct sonde_error *error_no_memory(void) __attribute__((returns_nonnull));
+
+/* Returns from the calling function if the expression gives an error. */
+#define TRY(expression)                                    \
+	do {                                               \
+		struct sonde_error *error_ = (expression); \
+		if (unlikely(error_))                      \
+			return error_;                     \
+	} while (0)
+
+/* Returns "out of memory" from the calling function if the expression gives NULL or false. */
+#define TRY_ALLOC(expression)                     \
+	do {                                      \
+		if (unlikely(!(expression)))      \
+			return error_no_memory(); \
+	} while (0)
+
+/* Takes what the user should know about work that goes on. NULL discards it. */
+struct warning_sink {
+	void (*emit)(void *context, const char *message);
+	void *context;
+};
+
+PRINTF_LIKE(2) void warning(const struct warning_sink *sink, const char *format, ...);
+
+/* Turns an error into a warning, and frees it. Does nothing for NULL. */
+void warning_from(const struct warning_sink *sink, struct sonde_error *error);

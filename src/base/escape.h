@@ -1,0 +1,16 @@
+/* Keeps untrusted names as plain text wherever they are shown. */
+#pragma once
+
+#include "base/out.h"
+
+/* The length of the start of `text` that a terminal shows as it is. */
+size_t printable_prefix(const char *text, size_t length);
+
+/* Writes control characters, and bytes that are not UTF-8, as \xNN. */
+void out_printable(struct out *out, const char *text, size_t length);
+
+/* A quoted JSON string, also safe inside <script>. Bytes that are not UTF-8 become U+FFFD. */
+void out_json_string(struct out *out, const char *text, size_t length);
+
+/* As out_printable(), for the text or a quoted attribute of an HTML or SVG element. */
+void out_markup(struct out *out, const char *text, size_t length);

@@ -1,0 +1,131 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+enum {
+	READ_SIZE = 64 << 10
+};
+
+struct sonde_error *file_open_regular(const char *path, int *fd, struct stat *status)
+{
+	struct stat unwanted;
+
+	status = status ? status : &unwanted;
+	*fd = -1;
+	if (stat(path, status))
+		return error_system(errno, "%s", path);
+	if (S_ISREG(status->st_mode)) {
+		/* The flags and the second check cover a path that changes in between. */
+		*fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+		if (*fd < 0)
+			return error_system(errno, "%s", path);
+		if (!fstat(*fd, status) && S_ISREG(status->st_mode))
+			return NULL;
+		close(*fd);
+		*fd = -1;
+	}
+	return error_new("%s: not a regular file", path);
+}
+
+struct sonde_error *file_map(const char *path, struct bytes *contents)
+{
+	AUTO_CLOSE int fd = -1;
+	struct stat status;
+
+	*contents = (struct bytes){0};
+	TRY(file_open_regular(path, &fd, &status));
+	if (!status.st_size)
+		return NULL;
+	if ((u64)status.st_size > SIZE_MAX / 2)
+		return error_system(EFBIG, "%s", path);
+
+	void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (data == MAP_FAILED)
+		return error_system(errno, "%s: cannot map the file", path);
+	*contents = (struct bytes){data, status.st_size};
+	return NULL;
+}
+
+void file_unmap(struct bytes *contents)
+{
+	if (contents->data)
+		munmap((void *)contents->data, contents->size);
+	*contents = (struct bytes){0};
+}
+
+struct sonde_error *file_read_fd(int fd, const char *name, size_t limit, struct out *contents)
+{
+	for (size_t total = 0; total <= limit;) {
+		char *to = out_reserve(contents, READ_SIZE);
+
+		TRY_ALLOC(to);
+
+		ssize_t size = TEMP_FAILURE_RETRY(read(fd, to, READ_SIZE));
+
+		if (size < 0)
+			return error_system(errno, "%s", name);
+		if (!size) {
+			*to = '\0';
+			return NULL;
+		}
+		contents->size += size;
+		total += size;
+	}
+	return error_new("%s: larger than the limit of %zu bytes", name, limit);
+}
+
+struct sonde_error *file_read(const char *path, size_t limit, struct out *contents)
+{
+	AUTO_CLOSE int fd = -1;
+
+	TRY(file_open_regular(path, &fd, NULL));
+	return file_read_fd(fd, path, limit, contents);
+}
+
+struct sonde_error *file_read_line(const char *path, char *line, size_t capacity)
+{
+	AUTO_CLOSE int fd = -1;
+
+	line[0] = '\0';
+	TRY(file_open_regular(path, &fd, NULL));
+
+	ssize_t size = TEMP_FAILURE_RETRY(read(fd, line, capacity - 1));
+
+	if (size < 0)
+		return error_system(errno, "%s", path);
+	line[size] = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	return NULL;
+}
+
+struct sonde_error *make_directories(const char *path, mode_t mode)
+{
+	AUTO_FREE char *prefix = strdup(path);
+
+	TRY_ALLOC(prefix);
+	for (size_t end = 0; path[end];) {
+		end += 1 + strcspn(path + end + 1, "/");
+		prefix[end] = '\0';
+		if (mkdir(prefix, mode) && errno != EEXIST)
+			return error_system(errno, "cannot create %s", prefix);
+		prefix[end] = path[end];
+	}
+	return NULL;
+}
+
+int write_fully(int fd, const void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written =
+			TEMP_FAILURE_RETRY(write(fd, (const u8 *)data + done, size - done));
+
+		if (written < 0)
+			return errno;
+		done += written;
+	}
+	return 0;
+}

@@ -1,0 +1,33 @@
+/* Whole files, in and out. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/out.h"
+
+/*
+ * Opens for reading. Anything but a regular file is refused without being opened, since a path
+ * from a recording may name a device or a FIFO. `status` may be NULL.
+ */
+MUST_USE struct sonde_error *file_open_regular(const char *path, int *fd, struct stat *status);
+
+/* Maps a regular file, read-only. An empty file gives no bytes. */
+MUST_USE struct sonde_error *file_map(const char *path, struct bytes *contents);
+void file_unmap(struct bytes *contents);
+
+/*
+ * Appends all of a file to a memory buffer, and refuses one of more than `limit` bytes. These read
+ * to the end, so they suit /proc and /sys. On success contents->data ends in a zero byte.
+ */
+MUST_USE struct sonde_error *file_read(const char *path, size_t limit, struct out *contents);
+MUST_USE struct sonde_error *file_read_fd(int fd, const char *name, size_t limit,
+					  struct out *contents);
+
+/* The first line of a small file, such as a setting under /sys, without its newline. */
+MUST_USE struct sonde_error *file_read_line(const char *path, char *line, size_t capacity);
+
+/* Creates a directory and its missing parents. */
+MUST_USE struct sonde_error *make_directories(const char *path, mode_t mode);
+
+/* 0, or an errno value. */
+MUST_USE int write_fully(int fd, const void *data, size_t size);

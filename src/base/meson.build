@@ -1,0 +1,15 @@
+engine_sources += files(
+  'arch.c',
+  'arena.c',
+  'build_id.c',
+  'cursor.c',
+  'error.c',
+  'escape.c',
+  'file.c',
+  'interner.c',
+  'intmap.c',
+  'out.c',
+  'text.c',
+  'vec.c',
+  'workers.c',
+)

@@ -1,0 +1,139 @@
+#include "base/out.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/vec.h"
+
+enum {
+	FILE_BUFFER_SIZE = 128 << 10,
+	MAX_DIGITS = 20
+};
+
+static void drain(struct out *out)
+{
+	if (!out->has_fd)
+		return;
+	if (!out->errnum)
+		out->errnum = write_fully(out->fd, out->data, out->size);
+	out->size = 0;
+}
+
+bool out_make_room(struct out *out, size_t size)
+{
+	drain(out);
+	if (out->errnum)
+		return false;
+	if (size < out->capacity - out->size)
+		return true;
+
+	size_t wanted = MAX(out->size + size + 1, out->has_fd ? (size_t)FILE_BUFFER_SIZE : 64);
+
+	if (size > SIZE_MAX / 2 || !vec_grow(&out->data, &out->capacity, wanted, 1))
+		out->errnum = ENOMEM;
+	return !out->errnum;
+}
+
+struct sonde_error *out_flush(struct out *out)
+{
+	drain(out);
+	return out->errnum ? error_system(out->errnum, "cannot write the output") : NULL;
+}
+
+void out_deinit(struct out *out)
+{
+	free(out->data);
+	*out = (struct out){0};
+}
+
+const char *out_text(struct out *out)
+{
+	char *end = out_reserve(out, 0);
+
+	if (!end || out->errnum)
+		return NULL;
+	*end = '\0';
+	return out->data;
+}
+
+void out_repeat(struct out *out, char character, ptrdiff_t count)
+{
+	char *to = count > 0 ? out_reserve(out, count) : NULL;
+
+	if (to) {
+		memset(to, character, count);
+		out->size += count;
+	}
+}
+
+void out_padded(struct out *out, const char *text, size_t length, int width)
+{
+	out_repeat(out, ' ', width - (ptrdiff_t)length);
+	out_bytes(out, text, length);
+	out_repeat(out, ' ', -(ptrdiff_t)width - (ptrdiff_t)length);
+}
+
+static inline void put_number(struct out *out, u64 value, unsigned base, bool negative, int width,
+			      char padding)
+{
+	char text[MAX_DIGITS + 1], *end = text + sizeof(text), *at = end;
+
+	do
+		*--at = "0123456789abcdef"[value % base];
+	while (value /= base);
+	if (negative)
+		*--at = '-';
+	out_repeat(out, padding, width - (end - at));
+	out_bytes(out, at, end - at);
+	out_repeat(out, ' ', -(ptrdiff_t)width - (end - at));
+}
+
+void out_unsigned(struct out *out, u64 value, int width)
+{
+	put_number(out, value, 10, false, width, ' ');
+}
+
+void out_signed(struct out *out, s64 value, int width)
+{
+	put_number(out, value < 0 ? -(u64)value : (u64)value, 10, value < 0, width, ' ');
+}
+
+void out_hex(struct out *out, u64 value, int width)
+{
+	put_number(out, value, 16, false, width, ' ');
+}
+
+void out_unsigned_zeros(struct out *out, u64 value, int digits)
+{
+	put_number(out, value, 10, false, digits, '0');
+}
+
+void out_hex_zeros(struct out *out, u64 value, int digits)
+{
+	put_number(out, value, 16, false, digits, '0');
+}
+
+void out_printf(struct out *out, const char *format, ...)
+{
+	size_t needed = 0;
+
+	for (char *to; (to = out_reserve(out, needed));) {
+		size_t room = out->capacity - out->size;
+		va_list arguments;
+
+		va_start(arguments, format);
+		int length = vsnprintf(to, room, format, arguments);
+		va_end(arguments);
+		if (length < 0) {
+			out->errnum = errno;
+			return;
+		}
+		needed = length;
+		if (needed < room) {
+			out->size += needed;
+			return;
+		}
+	}
+}

@@ -1,0 +1,1 @@
+/* Every command, in the order of `sonde --help`. The includer defines COMMAND. */

@@ -1,0 +1,68 @@
+/* Picks the command. */
+#include "base/out.h"
+#include "cli/cli.h"
+
+static const struct command *const commands[] = {
+#define COMMAND(name) &name##_command,
+#include "cli/commands.h" /* NOLINT(readability-duplicate-include) */
+#undef COMMAND
+	NULL,
+};
+
+static const struct command *find_command(const char *name)
+{
+	for (const struct command *const *command = commands; *command; command++)
+		if (!strcmp((*command)->name, name))
+			return *command;
+	return NULL;
+}
+
+static int print_overview(int fd)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(fd);
+
+	out_string(&out, "usage: sonde COMMAND [OPTION]...\n\n"
+			 "A Linux profiler and dynamic tracer.\n\nCommands:\n");
+	for (const struct command *const *command = commands; *command; command++)
+		out_printf(&out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+	out_string(&out, "\nExamples:\n"
+			 "  sonde flame -- python3 job.py\n"
+			 "  sonde record --call-graph auto -- ./app && sonde report\n"
+			 "  sonde record --help\n");
+	return cli_finish(out_flush(&out));
+}
+
+static int print_version(void)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
+
+	out_string(&out, "sonde " SONDE_VERSION "\n");
+	return cli_finish(out_flush(&out));
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 2) {
+		print_overview(STDERR_FILENO);
+		return EXIT_USAGE;
+	}
+
+	const char *word = argv[1];
+	bool wants_help = !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
+
+	if (!strcmp(word, "version") || !strcmp(word, "--version"))
+		return print_version();
+	if (wants_help && argc == 2)
+		return print_overview(STDOUT_FILENO);
+
+	const char *name = wants_help ? argv[2] : word;
+	const struct command *command = find_command(name);
+
+	if (!command) {
+		cli_note("unknown command '%s'\nTry 'sonde --help'.", name);
+		return EXIT_USAGE;
+	}
+	if (wants_help)
+		return command->run(2, (char *[]){argv[2], "--help", NULL});
+	return command->run(argc - 1, argv + 1);
+}

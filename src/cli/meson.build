@@ -1,0 +1,6 @@
+cli_sources += files(
+  'help.c',
+  'main.c',
+  'messages.c',
+  'options.c',
+)

@@ -1,0 +1,189 @@
+#include "cli/options.h"
+
+#include <limits.h>
+
+#include "base/text.h"
+
+struct parser {
+	const struct option_spec *options;
+	char **word; /* the one being parsed; the list ends in NULL */
+	bool wants_help;
+};
+
+/* The best candidates so far for a long name. */
+struct match {
+	const struct option_spec *option, *rival;
+	bool negated, exact;
+};
+
+struct sonde_error *option_parse_bool(void *target, const char *value)
+{
+	*(bool *)target = *value == '1';
+	return NULL;
+}
+
+struct sonde_error *option_parse_string(void *target, const char *value)
+{
+	*(const char **)target = value;
+	return NULL;
+}
+
+struct sonde_error *option_parse_u64(void *target, const char *value)
+{
+	if (!span_to_u64(span_of(value), 0, target))
+		return error_new("'%s' is not a whole number from 0 to 2^64-1", value);
+	return NULL;
+}
+
+struct sonde_error *option_parse_unsigned(void *target, const char *value)
+{
+	u64 number;
+
+	if (!span_to_u64(span_of(value), 0, &number) || number > INT_MAX)
+		return error_new("'%s' is not a whole number from 0 to %d", value, INT_MAX);
+	*(unsigned *)target = number;
+	return NULL;
+}
+
+static bool is_refused(const struct option_spec *options, struct span flag)
+{
+	for (const struct option_spec *option = options; option->kind; option++) {
+		if (option->kind == OPTION_TABLE && is_refused(option->target, flag))
+			return true;
+		if (option->kind != OPTION_REFUSED)
+			continue;
+		for (struct span rest = span_of(option->name), item; span_next(&rest, ' ', &item);)
+			if (item.length == flag.length &&
+			    !memcmp(item.text, flag.text, flag.length))
+				return true;
+	}
+	return false;
+}
+
+static struct sonde_error *no_such_flag(const struct parser *parser, struct span flag)
+{
+	if (is_refused(parser->options, flag))
+		return error_new("%.*s is not supported by sonde", SPAN_ARGS(flag));
+	return error_new("unknown option %.*s", SPAN_ARGS(flag));
+}
+
+static const struct option_spec *find_letter(const struct option_spec *options, char letter)
+{
+	for (const struct option_spec *option = options; option->kind; option++) {
+		const struct option_spec *found =
+			option->kind == OPTION_TABLE ? find_letter(option->target, letter) : option;
+
+		if (found && found->letter == letter)
+			return found;
+	}
+	return NULL;
+}
+
+static void consider(struct match *match, const struct option_spec *option, const char *name,
+		     struct span typed, bool negated)
+{
+	if (match->exact || !typed.length || strncmp(name, typed.text, typed.length) != 0)
+		return;
+	match->exact = !name[typed.length];
+	match->rival = match->exact ? NULL : match->option;
+	match->option = option;
+	match->negated = negated;
+}
+
+static void find_name(const struct option_spec *options, struct span typed, struct match *match)
+{
+	for (const struct option_spec *option = options; option->kind; option++) {
+		if (option->kind == OPTION_TABLE)
+			find_name(option->target, typed, match);
+		if (!option->name || option->kind == OPTION_REFUSED)
+			continue;
+		consider(match, option, option->name, typed, false);
+		if (option->kind != OPTION_SWITCH)
+			continue;
+		if (starts_with(option->name, "no-"))
+			consider(match, option, option->name + 3, typed, true);
+		else if (starts_with(typed.text, "no-"))
+			consider(match, option, option->name,
+				 (struct span){typed.text + 3, typed.length - 3}, true);
+	}
+}
+
+/* `value` is what was attached to the flag, or NULL. */
+static struct sonde_error *apply(struct parser *parser, const struct option_spec *option,
+				 struct span flag, const char *value)
+{
+	const char *next = parser->word[1];
+
+	if (!value && next && (option->kind == OPTION_VALUE || next[0] != '-'))
+		value = *++parser->word;
+	if (!value && option->kind == OPTION_VALUE)
+		return error_new("%.*s needs a value (%s)", SPAN_ARGS(flag), option->value_name);
+	return error_wrap(option->parse(option->target, value), "%.*s", SPAN_ARGS(flag));
+}
+
+static struct sonde_error *parse_long(struct parser *parser)
+{
+	const char *word = *parser->word, *equals = strchrnul(word, '=');
+	struct span flag = {word, equals - word};
+	const char *value = *equals ? equals + 1 : NULL;
+	struct match match = {0};
+
+	if (span_is(flag, "--help")) {
+		parser->wants_help = true;
+		return NULL;
+	}
+	find_name(parser->options, (struct span){word + 2, flag.length - 2}, &match);
+	if (!match.option || (!match.exact && is_refused(parser->options, flag)))
+		return no_such_flag(parser, flag);
+	if (match.rival)
+		return error_new("%.*s is ambiguous: it could mean --%s or --%s", SPAN_ARGS(flag),
+				 match.rival->name, match.option->name);
+	if (match.option->kind == OPTION_SWITCH) {
+		if (value)
+			return error_new("%.*s takes no value", SPAN_ARGS(flag));
+		value = match.negated ? "0" : "1";
+	}
+	return apply(parser, match.option, flag, value);
+}
+
+static struct sonde_error *parse_letters(struct parser *parser)
+{
+	for (const char *letter = *parser->word + 1; *letter; letter++) {
+		const struct option_spec *option = find_letter(parser->options, *letter);
+		const char text[] = {'-', *letter};
+		struct span flag = {text, sizeof(text)};
+
+		if (!option) {
+			parser->wants_help = *letter == 'h';
+			return parser->wants_help ? NULL : no_such_flag(parser, flag);
+		}
+		if (option->kind != OPTION_SWITCH)
+			return apply(parser, option, flag, letter[1] ? letter + 1 : NULL);
+		TRY(apply(parser, option, flag, "1"));
+	}
+	return NULL;
+}
+
+int options_parse(const struct command *command, const struct option_spec *options, int *argc,
+		  char ***argv)
+{
+	struct parser parser = {.options = options, .word = *argv + 1};
+
+	for (; *parser.word && (*parser.word)[0] == '-' && (*parser.word)[1]; parser.word++) {
+		if (!strcmp(*parser.word, "--")) {
+			parser.word++;
+			break;
+		}
+
+		struct sonde_error *error =
+			(*parser.word)[1] == '-' ? parse_long(&parser) : parse_letters(&parser);
+
+		if (error)
+			return cli_usage_failure(command, error);
+		if (parser.wants_help)
+			return print_command_help(command, options);
+	}
+	*argc -= parser.word - *argv;
+	*argv = parser.word;
+	return OPTIONS_PARSED;
+}

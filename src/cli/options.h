@@ -1,0 +1,71 @@
+/*
+ * Flags, parsed as perf parses them: bundled letters (-ag), -F99 and -F 99, --freq=99 and
+ * --freq 99, any unambiguous start of a long name, and --no-NAME for a switch. Parsing stops at
+ * "--" or at the first word that is no flag. The same table gives --help.
+ */
+#pragma once
+
+#include "cli/cli.h"
+
+enum option_kind {
+	OPTION_END,
+	OPTION_SWITCH,
+	OPTION_VALUE,
+	OPTION_OPTIONAL_VALUE, /* takes the next word unless that starts with '-' */
+	OPTION_TABLE,	       /* more options, shared between commands */
+	OPTION_REFUSED,
+};
+
+/* `value` is NULL for an absent optional value, and "1" or "0" for a switch or its negation. */
+typedef struct sonde_error *option_parser(void *target, const char *value);
+
+struct option_spec {
+	enum option_kind kind;
+	char letter;	  /* or 0 */
+	const char *name; /* or NULL */
+	const char *value_name;
+	const char *help; /* NULL hides the option; '\n' starts another line */
+	option_parser *parse;
+	void *target;
+};
+
+option_parser option_parse_bool, option_parse_string, option_parse_u64, option_parse_unsigned;
+
+/* Makes the compiler check the type of a target. */
+#define OPTION_TARGET(type, target) (1 ? (target) : (__typeof__(type) *)NULL)
+
+/* clang-format off */
+#define OPT_BOOL(letter, name, target, help) \
+	{OPTION_SWITCH, letter, name, NULL, help, option_parse_bool, OPTION_TARGET(bool, target)}
+#define OPT_STRING(letter, name, value_name, target, help) \
+	{OPTION_VALUE, letter, name, value_name, help, option_parse_string, \
+	 OPTION_TARGET(const char *, target)}
+#define OPT_U64(letter, name, value_name, target, help) \
+	{OPTION_VALUE, letter, name, value_name, help, option_parse_u64, OPTION_TARGET(u64, target)}
+#define OPT_UNSIGNED(letter, name, value_name, target, help) \
+	{OPTION_VALUE, letter, name, value_name, help, option_parse_unsigned, \
+	 OPTION_TARGET(unsigned, target)}
+#define OPT_CALL(letter, name, value_name, parse, target, help) \
+	{OPTION_VALUE, letter, name, value_name, help, parse, target}
+#define OPT_CALL_OPTIONAL(letter, name, value_name, parse, target, help) \
+	{OPTION_OPTIONAL_VALUE, letter, name, value_name, help, parse, target}
+#define OPT_CALL_SWITCH(letter, name, parse, target, help) \
+	{OPTION_SWITCH, letter, name, NULL, help, parse, target}
+#define OPT_TABLE(options) {OPTION_TABLE, 0, NULL, NULL, NULL, NULL, (void *)(options)}
+/* Flags of the peer tool that we lack, as in "-b --branch-any --intr-regs". Each is refused. */
+#define OPT_REFUSED(flags) {OPTION_REFUSED, 0, flags, NULL, NULL, NULL, NULL}
+#define OPT_END {OPTION_END, 0, NULL, NULL, NULL, NULL, NULL}
+/* clang-format on */
+
+enum {
+	OPTIONS_PARSED = -1
+};
+
+/*
+ * Returns OPTIONS_PARSED and leaves *argc and *argv at the words after the flags, or else the
+ * status to exit with, after --help or a usage error. argv[0] is skipped.
+ */
+int options_parse(const struct command *command, const struct option_spec *options, int *argc,
+		  char ***argv);
+
+int print_command_help(const struct command *command, const struct option_spec *options);

@@ -1,0 +1,11 @@
+"""Fixtures for every test of the command line. Plain helpers are in support.py."""
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def private_directories(tmp_path, monkeypatch):
+    """Each test runs in its own directory, with its own home and so its own caches."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("XDG_CACHE_HOME", "PERF_BUILDID_DIR", "DEBUGINFOD_URLS"):
+        monkeypatch.delenv(name, raising=False)

@@ -1,0 +1,72 @@
+"""Runs sonde and its references, and builds the programs that the tests observe."""
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SONDE = Path(os.environ.get("SONDE", ROOT / "build/sonde")).resolve()
+WORKLOADS = ROOT / "tests/workloads"
+# Read at import, before a test gets its own HOME.
+USER_HOME = Path.home()
+USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME", USER_HOME / ".cache"))
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def run(*command, status=0, timeout=120, text=True, **options):
+    """Runs a command and checks its exit status, unless that is None."""
+    decoding = {"errors": "surrogateescape"} if text else {}
+    result = subprocess.run([str(word) for word in command], capture_output=True,
+                            timeout=timeout, **decoding, **options)
+    errors = result.stderr if text else result.stderr.decode(errors="replace")
+    assert "Sanitizer" not in errors and "runtime error:" not in errors, errors
+    assert status is None or result.returncode == status, f"status {result.returncode}: {errors}"
+    return result
+
+
+def sonde(*arguments, **options):
+    return run(SONDE, *arguments, **options)
+
+
+def need(program):
+    """The path of a program; skips the test if it is missing."""
+    return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+
+def shared(name):
+    """A path in the corpus beside the checkout; skips the test if it is missing."""
+    path = ROOT.parent / "shared" / name
+    return path if path.exists() else pytest.skip(f"../shared/{name} is not present")
+
+
+def perf(*arguments, **options):
+    """Runs the distribution's perf."""
+    return run(need("perf"), *arguments, **options)
+
+
+def perf_6_12(*arguments, **options):
+    """Runs the perf whose text sonde matches."""
+    path = USER_CACHE / "sonde-perf-6.12/tools/perf/perf"
+    if not path.exists():
+        pytest.skip("perf 6.12 is not built: run tools/build-perf")
+    return run(path, *arguments, **options)
+
+
+@functools.cache
+def workload(source, *flags, compiler=None):
+    """Compiles tests/workloads/SOURCE, once for each set of flags. Copy it before changing it."""
+    path = WORKLOADS / source
+    compiler = need(compiler or ("g++" if path.suffix == ".cc" else "gcc"))
+    key = hashlib.sha256(repr((compiler, flags)).encode() + path.read_bytes()).hexdigest()[:12]
+    program = ROOT / "build/workloads" / key / path.stem
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = program.with_suffix(f".{os.getpid()}")
+        run(compiler, path, "-o", unfinished, *(flags or ("-O2", "-g")))
+        unfinished.rename(program)
+    return program

@@ -1,0 +1,15 @@
+cmocka = dependency('cmocka', required: false)
+
+# One program for each test_NAME.c.
+unit_tests = []
+unit_tests += 'base'
+
+if cmocka.found()
+  foreach name : unit_tests
+    test(name, executable('test_' + name, 'test_' + name + '.c',
+        dependencies: [engine, cmocka],
+        build_by_default: false),
+      workdir: meson.project_source_root(),
+      timeout: 180)
+  endforeach
+endif
