@@ -1,0 +1,86 @@
+/*
+ * Finds the file that a mapping came from, and the files that describe it. A file whose build id
+ * is not the expected one is never used. Threads may share a binary: what it finds on first use, it
+ * finds once, under a lock. Everything that it hands out lasts until it is destroyed.
+ */
+#pragma once
+
+#include "object/symbols.h"
+
+/* Where to look. A zeroed one searches this system alone. It must outlive what it finds. */
+struct binary_search {
+	const char *symfs;     /* a root that stands in for "/" */
+	const char *cache_dir; /* see build_id_cache_dir(); NULL for no cache */
+	const char *vmlinux;   /* the user's -k */
+	const char *kallsyms;  /* the user's --kallsyms */
+	bool use_debuginfod;   /* which also needs DEBUGINFOD_URLS to be set */
+	/* Hears of files that are found and refused, from whichever thread is searching. */
+	const struct warning_sink *warnings;
+};
+
+/* What is known about a mapping. All but the path may be zero. */
+struct binary_query {
+	const char *path; /* as recorded, with any " (deleted)"; "[vdso]" is understood */
+	struct build_id build_id;
+	/* A process on this machine that may still have it mapped, at [start, end). */
+	pid_t pid;
+	u64 start, end;
+	/* With no build id, a file that is on this device under another inode is refused. */
+	u32 device_major, device_minor;
+	u64 inode;
+	/* With no build id, a file that changed after this time (Unix seconds) is refused. */
+	s64 recorded_at;
+	/* With no build id, a file for another architecture is refused. */
+	enum arch arch;
+};
+
+struct binary;
+
+/*
+ * The error says why no file will do. Its errno is ENOENT if none was found, ESTALE if the file is
+ * another build, and ENOEXEC if it is not ELF.
+ */
+MUST_USE struct sonde_error *binary_find(const struct binary_search *search,
+					 const struct binary_query *query, struct binary **binary);
+
+/* The file that a user named, whatever its build id. */
+MUST_USE struct sonde_error *binary_open(const struct binary_search *search, const char *path,
+					 struct binary **binary);
+
+/* A kernel's vmlinux: search->vmlinux, or else by build id and release (`uname -r`; or NULL). */
+MUST_USE struct sonde_error *binary_find_kernel(const struct binary_search *search,
+						const struct build_id *id, const char *release,
+						struct binary **binary);
+
+/* A module, by its name ("nf_tables") or the path of its file. The id's size may be 0. */
+MUST_USE struct sonde_error *binary_find_module(const struct binary_search *search,
+						const char *module, const struct build_id *id,
+						const char *release, struct binary **binary);
+void binary_destroy(struct binary *binary);
+DEFINE_AUTO(binary)
+
+/* The file with the code and .eh_frame. */
+struct object *binary_object(const struct binary *binary);
+
+/* The file with .debug_info, or failing that a .symtab: a separate one, or else binary_object(). */
+struct object *binary_debug_object(struct binary *binary);
+
+/* The dwz file that the debug object refers to. NULL and no error if it refers to none. */
+MUST_USE struct sonde_error *binary_alt_object(struct binary *binary, struct object **alt);
+
+/*
+ * Opens a file that the binary's DWARF names by path, such as a .dwo, under the root that the
+ * binary was found in, or else beside it. The caller checks that it belongs, and destroys it.
+ */
+MUST_USE struct sonde_error *binary_open_companion(const struct binary *binary, const char *path,
+						   struct object **object);
+
+MUST_USE struct sonde_error *binary_symbols(struct binary *binary, const struct symbols **symbols);
+
+/*
+ * The kallsyms of the kernel with that build id: search->kallsyms, the running kernel's if it is
+ * that one, or the cache's copy. The addresses may be those of another boot, so compare _text (or
+ * whichever symbol the recording names) with its recorded address.
+ */
+MUST_USE struct sonde_error *kallsyms_find(const struct binary_search *search,
+					   const struct build_id *id, struct symbols **symbols);

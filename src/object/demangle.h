@@ -1,0 +1,21 @@
+/* C++ and Rust (legacy and v0) names. Safe on hostile input, and from any thread. */
+#pragma once
+
+#include "base/out.h"
+
+/* A name that is longer than this, or would grow longer than that, stays mangled. */
+enum {
+	MANGLED_LENGTH_MAX = 16 << 10,
+	DEMANGLED_LENGTH_MAX = 256 << 10,
+};
+
+enum demangle_style {
+	DEMANGLE_SHORT, /* as perf prints it: ns::vector<int>::at */
+	DEMANGLE_FULL,	/* as c++filt does: ns::vector<int>::at(unsigned long) const */
+};
+
+/*
+ * Appends the demangled name to a memory buffer, or else the name as it is and gives false. A
+ * suffix such as "@plt" is kept.
+ */
+bool demangle(struct out *out, const char *name, enum demangle_style style);

@@ -1,0 +1,12 @@
+/* The identity of the running kernel. */
+#pragma once
+
+#include "object/object.h"
+
+/* These give an id of size 0 if it cannot be read. */
+struct build_id host_kernel_build_id(void);
+struct build_id host_module_build_id(const char *module);
+struct build_id host_vdso_build_id(void);
+
+/* The vDSO in this process's memory; no bytes if there is none. */
+struct bytes host_vdso_image(void);
