@@ -38,3 +38,4 @@ engine = declare_dependency(
 sonde = executable('sonde', cli_sources, dependencies: engine, install: true)
 
 subdir('tests/unit')
+subdir('tests/fuzz')

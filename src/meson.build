@@ -1,2 +1,3 @@
 subdir('base')
+subdir('perfdata')
 subdir('cli')

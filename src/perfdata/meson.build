@@ -1,0 +1,6 @@
+engine_sources += files(
+  'event.c',
+  'record.c',
+  'recording.c',
+  'sample.c',
+)

@@ -1,0 +1,62 @@
+/*
+ * What a recording says about itself. A file gives all of this in its header. A pipe gives it in
+ * records, so there it is whole only when the first sample arrives. A zeroed one is empty, and a
+ * recorder may fill one in by hand.
+ */
+#pragma once
+
+#include "base/arch.h"
+#include "base/interner.h"
+#include "perfdata/record.h"
+
+struct recorded_build_id {
+	const char *path;
+	struct build_id id;
+	u16 cpumode;
+	bool is_ambiguous; /* the recording gives this path other ids too */
+};
+
+struct recording {
+	struct event_table events;
+	bool is_pipe;
+	struct file_header header; /* in the host's byte order */
+
+	/* Each feature's bytes, in the recording's byte order; data is NULL if it is absent. */
+	struct bytes features[FEATURE_BITS];
+	enum arch arch;
+	const char *kernel_release; /* or NULL */
+
+	VEC(struct recorded_build_id) build_ids;
+	struct interner build_id_paths; /* numbered as build_ids is */
+	struct arena arena;
+};
+
+void recording_deinit(struct recording *recording);
+
+/* The build id that the recording gives for a path, or NULL. */
+const struct recorded_build_id *recording_build_id(const struct recording *recording,
+						   const char *path);
+
+/* Copies a feature in. Damage in it is a warning, and what precedes the damage is used. */
+MUST_USE struct sonde_error *recording_set_feature(struct recording *recording, u64 feature,
+						   struct bytes contents,
+						   const struct warning_sink *warnings);
+
+/* Takes in a record that stands for part of the header: ATTR, FEATURE and the like. */
+MUST_USE struct sonde_error *recording_absorb(struct recording *recording,
+					      const struct record *record,
+					      const struct warning_sink *warnings);
+
+/* As perf names it ("CPU_TOPOLOGY"), or NULL for an unknown feature. */
+const char *feature_name(u64 feature);
+
+static inline struct cursor recording_feature(const struct recording *recording,
+					      enum feature feature)
+{
+	struct bytes bytes = recording->features[feature];
+
+	return cursor_over(bytes.data, bytes.size, recording->events.swapped);
+}
+
+/* A length, then that many bytes with a string at their start. "" on failure. */
+const char *feature_string(struct cursor *cursor);

@@ -1,0 +1,12 @@
+# One libFuzzer target for each fuzz_NAME.c; tools/fuzz builds and runs them.
+fuzz_targets = []
+
+foreach name : fuzz_targets
+  if get_option('fuzzers')
+    executable('fuzz_' + name, 'fuzz_' + name + '.c', dependencies: engine,
+      link_args: '-fsanitize=fuzzer')
+  else
+    # Keeps them compiling, and gives clang-tidy their flags.
+    static_library('fuzz_' + name, 'fuzz_' + name + '.c', dependencies: engine)
+  endif
+endforeach
