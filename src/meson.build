@@ -1,3 +1,5 @@
 subdir('base')
 subdir('perfdata')
+subdir('kernel')
+subdir('tracefmt')
 subdir('cli')

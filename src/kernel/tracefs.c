@@ -1,0 +1,290 @@
+#include "kernel/tracefs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define USUAL_MOUNT_POINT "/sys/kernel/tracing"
+
+enum {
+	MAX_FILE_SIZE = 64 << 20
+};
+
+static bool is_tracefs(const char *path)
+{
+	struct statfs status;
+
+	return !statfs(path, &status) && status.f_type == TRACEFS_MAGIC;
+}
+
+/* A mount of one directory within tracefs, such as an instance, lacks this file. */
+static bool is_tracefs_root(const char *path)
+{
+	char file[PATH_MAX];
+
+	return is_tracefs(path) &&
+	       snprintf(file, sizeof(file), "%s/printk_formats", path) < (int)sizeof(file) &&
+	       (!access(file, F_OK) || errno == EACCES);
+}
+
+/* Looks in the mount table. debugfs mounts tracefs below itself when that is first used. */
+static bool find_mount(char path[PATH_MAX])
+{
+	FILE *table = setmntent("/proc/self/mounts", "re");
+	char strings[2 * PATH_MAX];
+	struct mntent entry;
+	bool found = false;
+
+	if (!table)
+		return false;
+	while (!found && getmntent_r(table, &entry, strings, sizeof(strings))) {
+		bool is_debugfs = !strcmp(entry.mnt_type, "debugfs");
+
+		if (!is_debugfs && strcmp(entry.mnt_type, "tracefs") != 0)
+			continue;
+		snprintf(path, PATH_MAX, "%s%s", entry.mnt_dir, is_debugfs ? "/tracing" : "");
+		found = is_tracefs_root(path);
+	}
+	endmntent(table);
+	return found;
+}
+
+static struct sonde_error *mount_tracefs(void)
+{
+	/* Another process may mount it at the same moment. */
+	if (!mount("tracefs", USUAL_MOUNT_POINT, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+		return NULL;
+
+	int errnum = errno;
+
+	if (is_tracefs(USUAL_MOUNT_POINT))
+		return NULL;
+	if (errnum == ENODEV || errnum == ENOENT)
+		return error_system(errnum, "this kernel offers no tracefs at " USUAL_MOUNT_POINT);
+	return error_system(errnum, "tracefs is not mounted, and mounting it at " USUAL_MOUNT_POINT
+				    " needs root");
+}
+
+struct sonde_error *tracefs_init(struct tracefs *tracefs)
+{
+	char path[PATH_MAX] = USUAL_MOUNT_POINT;
+
+	tracefs->path = NULL;
+	if (!is_tracefs_root(path) && !find_mount(path)) {
+		TRY(mount_tracefs());
+		strcpy(path, USUAL_MOUNT_POINT);
+	}
+	TRY_ALLOC(tracefs->path = strdup(path));
+	return NULL;
+}
+
+void tracefs_deinit(struct tracefs *tracefs)
+{
+	free(TAKE(tracefs->path));
+}
+
+static struct sonde_error *with_remedy(struct sonde_error *error)
+{
+	if (error && sonde_error_errno(error) == EACCES)
+		return error_wrap(error, "tracepoints need root, or access to tracefs");
+	return error;
+}
+
+static void close_directory(DIR **directory)
+{
+	if (*directory)
+		closedir(*directory);
+}
+
+/* The next directory whose name matches, or NULL. */
+static const char *next_match(DIR *directory, const char *glob)
+{
+	for (const struct dirent *entry; (entry = readdir(directory));) {
+		if (entry->d_type == DT_DIR && entry->d_name[0] != '.' &&
+		    !fnmatch(glob, entry->d_name, 0))
+			return entry->d_name;
+	}
+	return NULL;
+}
+
+static struct sonde_error *list_system(const char *events_path, const char *system,
+				       const char *event_glob, struct tracepoint_list *list)
+{
+	AUTO_FREE char *path = NULL;
+	struct tracepoint_name name;
+
+	TRY_ALLOC(asprintf(&path, "%s/%s", events_path, system) >= 0);
+
+	CLEANUP(close_directory) DIR *directory = opendir(path);
+
+	/* A system goes away with its last probe or with its module. */
+	if (!directory)
+		return errno == ENOENT ? NULL : error_system(errno, "%s", path);
+	TRY_ALLOC(name.system = arena_strdup(&list->arena, system));
+	for (const char *event; (event = next_match(directory, event_glob));) {
+		char id_path[NAME_MAX + sizeof("/id")];
+
+		/* Most of ftrace's own record types have no id, and cannot be opened. */
+		snprintf(id_path, sizeof(id_path), "%s/id", event);
+		if (!strcmp(system, "ftrace") && faccessat(dirfd(directory), id_path, F_OK, 0))
+			continue;
+		TRY_ALLOC(name.event = arena_strdup(&list->arena, event));
+		TRY_ALLOC(vec_push(&list->names, name));
+	}
+	return NULL;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	const struct tracepoint_name *first = a, *second = b;
+
+	return strcmp(first->system, second->system) ?: strcmp(first->event, second->event);
+}
+
+struct sonde_error *tracefs_list(const struct tracefs *tracefs, const char *system_glob,
+				 const char *event_glob, struct tracepoint_list *list)
+{
+	AUTO_FREE char *path = NULL;
+	size_t first = list->names.count;
+
+	TRY_ALLOC(asprintf(&path, "%s/events", tracefs->path) >= 0);
+
+	CLEANUP(close_directory) DIR *directory = opendir(path);
+
+	if (!directory)
+		return with_remedy(error_system(errno, "%s", path));
+	for (const char *system; (system = next_match(directory, system_glob));)
+		TRY(with_remedy(list_system(path, system, event_glob, list)));
+	if (list->names.count > first)
+		sort_array(list->names.items + first, list->names.count - first,
+			   sizeof(*list->names.items), compare_names);
+	return NULL;
+}
+
+void tracepoint_list_deinit(struct tracepoint_list *list)
+{
+	vec_deinit(&list->names);
+	arena_deinit(&list->arena);
+}
+
+struct sonde_error *tracefs_read(const struct tracefs *tracefs, const char *name, struct out *text)
+{
+	AUTO_FREE char *path = NULL;
+
+	TRY_ALLOC(asprintf(&path, "%s/%s", tracefs->path, name) >= 0);
+	return with_remedy(file_read(path, MAX_FILE_SIZE, text));
+}
+
+static bool is_file_name(const char *name)
+{
+	return name[0] && name[0] != '.' && !strchr(name, '/');
+}
+
+static struct sonde_error *read_event_file(const struct tracefs *tracefs, const char *system,
+					   const char *event, const char *file, struct out *text)
+{
+	AUTO_FREE char *name = NULL;
+
+	if (is_file_name(system) && is_file_name(event)) {
+		TRY_ALLOC(asprintf(&name, "events/%s/%s/%s", system, event, file) >= 0);
+
+		struct sonde_error *error = tracefs_read(tracefs, name, text);
+		int errnum = error ? sonde_error_errno(error) : 0;
+
+		if (errnum != ENOENT && errnum != ENOTDIR)
+			return error;
+		sonde_error_free(error);
+	}
+	return error_system(ENOENT, "no tracepoint %s:%s in %s/events", system, event,
+			    tracefs->path);
+}
+
+struct sonde_error *tracefs_event_id(const struct tracefs *tracefs, const char *system,
+				     const char *event, u64 *id)
+{
+	CLEANUP(out_deinit) struct out text = {0};
+
+	TRY(read_event_file(tracefs, system, event, "id", &text));
+	if (!span_to_u64(span_trim((struct span){text.data, text.size}), 10, id))
+		return error_new("the id of tracepoint %s:%s is not a number", system, event);
+	return NULL;
+}
+
+struct sonde_error *tracefs_event_format(const struct tracefs *tracefs, const char *system,
+					 const char *event, struct out *text)
+{
+	return read_event_file(tracefs, system, event, "format", text);
+}
+
+/* An entry of error_log reads "[TIME] PART: error: REASON", then "  Command: LINE". */
+static struct span logged_reason(struct span log, const char *refused)
+{
+	static const char reason_label[] = "error: ", command_label[] = "Command: ";
+	struct span line, latest = {0}, reason = {0};
+
+	while (span_next_line(&log, &line)) {
+		const char *label =
+			memmem(line.text, line.length, reason_label, strlen(reason_label));
+		const char *end = line.text + line.length;
+
+		line = span_trim(line);
+		if (starts_with(line.text, command_label)) {
+			const char *command = line.text + strlen(command_label);
+
+			if (span_is(span_trim((struct span){command, end - command}), refused))
+				reason = latest;
+		} else if (label) {
+			label += strlen(reason_label);
+			latest = (struct span){label, end - label};
+		}
+	}
+	return reason;
+}
+
+static struct sonde_error *refusal(const struct tracefs *tracefs, const char *name,
+				   const char *line, int errnum)
+{
+	CLEANUP(out_deinit) struct out log = {0};
+
+	/* The log appeared in Linux 5.2; without it the errno has to do. */
+	sonde_error_free(tracefs_read(tracefs, "error_log", &log));
+
+	struct span reason = logged_reason((struct span){log.data, log.size}, line);
+
+	if (reason.length)
+		return error_system(errnum, "%s refused \"%s\": %.*s", name, line,
+				    SPAN_ARGS(reason));
+	return error_system(errnum, "%s refused \"%s\"", name, line);
+}
+
+struct sonde_error *tracefs_append(const struct tracefs *tracefs, const char *name,
+				   const char *line)
+{
+	AUTO_FREE char *path = NULL;
+	AUTO_FREE char *text = NULL;
+
+	if (strchr(line, '\n'))
+		return error_new("%s: a command may not contain a newline", name);
+	TRY_ALLOC(asprintf(&path, "%s/%s", tracefs->path, name) >= 0);
+	TRY_ALLOC(asprintf(&text, "%s\n", line) >= 0);
+
+	/* Truncating one of these files would delete everyone's probes. */
+	AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+	if (fd < 0)
+		return with_remedy(error_system(errno, "%s", path));
+
+	int errnum = write_fully(fd, text, strlen(text));
+
+	return errnum ? refusal(tracefs, name, line, errnum) : NULL;
+}

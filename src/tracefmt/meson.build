@@ -1,0 +1,4 @@
+engine_sources += files(
+  'format.c',
+  'scalars.c',
+)
