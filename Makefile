@@ -1,8 +1,9 @@
 # A thin front for Meson. Each target first installs the Debian packages that it lacks.
 PYTHON ?= /usr/bin/python3
 MESON_OPTIONS ?=
+KERNELS ?= 6.1 6.12-rt
 
-.PHONY: all bench test test-sanitized lint format clean
+.PHONY: all bench test test-sanitized test-guests lint format clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -30,6 +31,10 @@ test: build/build.ninja
 
 test-sanitized: build-sanitized/build.ninja
 	$(call run_tests,build-sanitized)
+
+test-guests: all
+	@tools/need test guests
+	KERNELS='$(KERNELS)' $(PYTHON) -m pytest -q tests/guest
 
 lint: all
 	@tools/need test lint
