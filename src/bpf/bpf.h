@@ -1,0 +1,109 @@
+/*
+ * bpf: translates a checked program to BPF. It makes no system call: it is told what the kernel
+ * can do, and describes the maps to create and the code to load.
+ *
+ *   emit.h  instructions, labels and jumps; usable by itself
+ */
+#pragma once
+
+#include "bpf/emit.h"
+#include "lang/program.h"
+
+/* What the code may use. The oldest kernel that it suits is 5.5. */
+struct bpf_target {
+	u32 cpu_count;	       /* possible CPUs */
+	u32 ring_size;	       /* of the event ring, in bytes; 0 to use perf buffers (before 5.8) */
+	bool has_boot_clock;   /* 5.8: bpf_ktime_get_boot_ns */
+	bool has_atomic_add;   /* a program with BPF_XADD loads */
+	bool has_atomic_fetch; /* 5.12: and one with BPF_CMPXCHG, at 64 bits */
+	bool has_callbacks;    /* 5.17: and one that passes a function to bpf_loop */
+	bool has_percpu_lookup; /* 5.19: bpf_map_lookup_percpu_elem */
+	/* Unless 0, `pid` and `tid` are as seen in the namespace with this stat(2) identity. */
+	u64 pid_namespace_device, pid_namespace_inode;
+};
+
+struct bpf_map_spec {
+	char name[BPF_OBJ_NAME_LEN];
+	enum bpf_map_type type; /* BPF_MAP_TYPE_UNSPEC if the program does not need this map */
+	u32 key_size, value_size, max_entries, flags;
+	const void *initial; /* unless NULL, the value of element 0 */
+};
+
+/* Places in bpf_image.maps. */
+enum {
+	IMAGE_MAP_STATE,  /* one struct bpf_state */
+	IMAGE_MAP_EVENTS, /* a ring buffer, or a perf event array by CPU, of struct bpf_record */
+	IMAGE_MAP_STACKS, /* a hash from a stack's u64 to its struct stack_trace */
+	IMAGE_MAP_CONSTANTS,
+	IMAGE_MAP_SCRATCH,
+	IMAGE_MAP_SCRIPT, /* the script's maps follow, by their index */
+};
+
+/*
+ * How the script's maps are stored. An aggregation is per CPU, and its value is the first
+ * aggregate_size() bytes of a struct aggregate. A plain map's value is the script's.
+ *
+ * A hash's key is the script's key, then a u64 bucket for a histogram, then a u64 epoch if the map
+ * is_cleared_live. If all that is empty, it is one zero u64.
+ *
+ * An array serves a map with no key and no epoch. Its index is the bucket, or 0. An element with a
+ * count of 0 is absent. A plain value is followed by a u64 that is 0 when it is absent.
+ *
+ * Epochs make clearing exact. clear() and zero() advance the map's epoch in the kernel, so later
+ * updates go to fresh keys, and then send the epoch that ended. User space waits for an RCU grace
+ * period, prints that epoch if asked, and deletes the keys of it and all earlier ones. For zero()
+ * it adds them again in the next epoch, with BPF_NOEXIST. A map without epochs is reset only by
+ * END, when nothing else runs.
+ */
+
+/* The array may be mapped, with BPF_F_MMAPABLE. */
+struct bpf_state {
+	/* Handlers other than BEGIN and END do nothing while this is 0. exit() clears it. */
+	u64 is_running;
+	u64 has_exited, exit_status; /* set by exit(), in case its record is lost */
+	u64 start_time;		     /* for `elapsed`: CLOCK_MONOTONIC, set by user space */
+	u64 command_pid;	     /* for `cpid`, set by user space */
+	u64 lost_records;
+	u64 counters[]; /* each map's current epoch, by its index; then the faults */
+};
+
+/* Records of exit() and of maps wake the reader. Others do so only when the ring is filling. */
+struct bpf_record {
+	u32 action; /* an index into program.actions */
+	u32 epoch;  /* of the action's map: the one to print or reset */
+	u8 arguments[];
+};
+
+/* A place in the script where something can go wrong, with a counter of how often it did. */
+struct bpf_fault {
+	struct source_range range;
+	const char *message; /* the cause, the effect and any remedy */
+	u32 counter;	     /* an index into bpf_state.counters */
+};
+
+struct bpf_code {
+	const struct handler *handler;
+	enum bpf_prog_type type; /* BEGIN and END are raw tracepoints, for BPF_PROG_TEST_RUN */
+	struct bpf_insn *instructions;
+	u32 count;
+	/* Where callbacks start. If there are any, loading needs BTF for each, and for 0. */
+	const u32 *callbacks;
+	u32 callback_count;
+	bool needs_cookie; /* attach each site with its index in handler->sites as the cookie */
+};
+
+struct bpf_image {
+	struct arena arena;
+	VEC(struct bpf_map_spec) maps;
+	VEC(struct bpf_code) codes; /* one for each handler, in order */
+	VEC(struct bpf_fault) faults;
+};
+
+MUST_USE struct sonde_error *bpf_translate(const struct program *program,
+					   const struct bpf_target *target,
+					   struct bpf_image **image);
+void bpf_image_destroy(struct bpf_image *image);
+DEFINE_AUTO(bpf_image)
+
+/* Replaces the places in bpf_image.maps that the code refers to by descriptors. Call it once. */
+void bpf_code_link(struct bpf_code *code, const int *map_fds);

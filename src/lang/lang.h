@@ -1,0 +1,62 @@
+/*
+ * lang: turns the text of a script, in bpftrace's dialect or ply's, into a typed program that
+ * knows nothing of BPF. A back end translates that program, or interprets it.
+ *
+ *   source.h     places in the text, and messages that point at them
+ *   site.h       where a script asks to run, and what the host found there
+ *   value.h      the types of values, and their layout in keys and records
+ *   program.h    the result: handlers, maps and the actions that they ask of user space
+ *   aggregate.h  the arithmetic of aggregations and histogram buckets
+ */
+#pragma once
+
+#include "lang/program.h"
+
+struct type;
+
+/* What the compiler asks about the system to be traced. All answers must outlive the program. */
+struct lang_host {
+	void *context;
+
+	/*
+	 * Appends the sites that `spec` names, with globs expanded. Not called for BEGIN and END.
+	 * With no sites, return an error that says why: the compiler adds the caret, and makes a
+	 * warning of it if the clause lists other probes. `arena` is the program's.
+	 */
+	struct sonde_error *(*find_sites)(void *context, const struct probe_spec *spec,
+					  struct arena *arena, struct site_list *sites);
+
+	/* The rest may be NULL, and are called only when a script needs them. */
+
+	/* "struct sock", "union x", "enum y" or a typedef's name; NULL if there is none. */
+	struct sonde_error *(*find_type)(void *context, const char *name, const struct type **type);
+	struct sonde_error *(*find_enumerator)(void *context, const char *name, s64 *value,
+					       bool *found);
+	struct sonde_error *(*kernel_address)(void *context, const char *symbol, u64 *address);
+	struct sonde_error *(*user_address)(void *context, const struct site *site,
+					    const char *symbol, u64 *address);
+};
+
+struct lang_options {
+	enum dialect dialect;
+	enum arch arch;
+	const char *const *parameters; /* $1, $2 and so on */
+	size_t parameter_count;
+	const char *const *environment; /* "NAME=VALUE" up to a NULL, for ply's $NAME */
+	struct program_config config;	/* a zero is the default; the script's own config wins */
+	bool has_btf;			/* defines BPFTRACE_HAVE_BTF */
+	bool has_command;		/* `cpid` and ply's $target have a value */
+	bool allows_unsafe;		/* system(), signal() */
+	/* A handler can learn which of its sites fired, so `probe` and `func` need not split it. */
+	bool tells_sites_apart;
+	const struct warning_sink *warnings;
+};
+
+/* `name` is the file's, for messages. The text is copied. */
+MUST_USE struct sonde_error *lang_compile(const char *name, struct span text,
+					  const struct lang_options *options,
+					  const struct lang_host *host, struct program **program);
+
+/* Parses one probe name, as for a listing. */
+MUST_USE struct sonde_error *probe_spec_parse(struct arena *arena, enum dialect dialect,
+					      struct span text, struct probe_spec *spec);

@@ -1,0 +1,5 @@
+engine_sources += files(
+  'aggregate.c',
+  'program.c',
+  'source.c',
+)
