@@ -1,0 +1,279 @@
+/* Runs an entry's program up to an address. */
+#include "object/binary.h"
+#include "unwind/cfi_entry.h"
+
+enum cfi_opcode {
+	OP_NOP,
+	OP_SET_LOCATION,
+	OP_ADVANCE_1,
+	OP_ADVANCE_2,
+	OP_ADVANCE_4,
+	OP_OFFSET_EXTENDED,
+	OP_RESTORE_EXTENDED,
+	OP_UNDEFINED,
+	OP_SAME_VALUE,
+	OP_REGISTER,
+	OP_REMEMBER_STATE,
+	OP_RESTORE_STATE,
+	OP_CFA,
+	OP_CFA_REGISTER,
+	OP_CFA_OFFSET,
+	OP_CFA_EXPRESSION,
+	OP_EXPRESSION,
+	OP_OFFSET_SIGNED,
+	OP_CFA_SIGNED,
+	OP_CFA_OFFSET_SIGNED,
+	OP_VALUE_OFFSET,
+	OP_VALUE_OFFSET_SIGNED,
+	OP_VALUE_EXPRESSION,
+	OP_SIGN_RETURN_ADDRESS_WITH_PC = 0x2c,
+	OP_SIGN_RETURN_ADDRESS,
+	OP_ARGUMENTS_SIZE,
+	OP_OFFSET_NEGATIVE,
+	/* These three hold an operand in their low bits. */
+	OP_ADVANCE = 0x40,
+	OP_OFFSET = 0x80,
+	OP_RESTORE = 0xc0,
+	OP_OPERAND_MASK = 0x3f,
+};
+
+enum {
+	MAX_REMEMBERED_ROWS = 16
+};
+
+struct interpreter {
+	const struct cfi_table *table;
+	const struct cfi_entry *entry;
+	struct cursor code;
+	u64 location;
+	struct cfi_row *row;
+	struct cfi_row initial, remembered[MAX_REMEMBERED_ROWS];
+	size_t depth;
+	struct cfi_rule ignored; /* takes the rules of vector and floating-point registers */
+};
+
+static struct cfi_rule *column(struct interpreter *state, u64 number)
+{
+	return number < UNWIND_REGISTERS ? &state->row->registers[number] : &state->ignored;
+}
+
+static struct cfi_rule offset_rule(const struct interpreter *state, enum cfi_rule_kind kind,
+				   u64 factor)
+{
+	return (struct cfi_rule){.kind = kind,
+				 .offset = factor * (u64)state->entry->data_alignment};
+}
+
+static u8 read_register(struct cursor *code)
+{
+	u64 number = cursor_uleb(code);
+
+	return MIN(number, (u64)UNWIND_REGISTERS);
+}
+
+static struct cfi_rule read_expression(struct cursor *code, enum cfi_rule_kind kind)
+{
+	u32 size = cursor_uleb(code);
+
+	return (struct cfi_rule){
+		.kind = kind, .expression_size = size, .expression = cursor_take(code, size)};
+}
+
+static void restore(struct interpreter *state, u64 number)
+{
+	if (number < UNWIND_REGISTERS)
+		state->row->registers[number] = state->initial.registers[number];
+}
+
+static void run_register_op(struct interpreter *state, enum cfi_opcode opcode)
+{
+	struct cursor *code = &state->code;
+	u64 number = cursor_uleb(code);
+	struct cfi_rule *rule = column(state, number);
+
+	switch (opcode) {
+	case OP_OFFSET_EXTENDED:
+		*rule = offset_rule(state, CFI_AT_OFFSET, cursor_uleb(code));
+		break;
+	case OP_OFFSET_SIGNED:
+		*rule = offset_rule(state, CFI_AT_OFFSET, cursor_sleb(code));
+		break;
+	case OP_OFFSET_NEGATIVE:
+		*rule = offset_rule(state, CFI_AT_OFFSET, -cursor_uleb(code));
+		break;
+	case OP_VALUE_OFFSET:
+		*rule = offset_rule(state, CFI_IS_OFFSET, cursor_uleb(code));
+		break;
+	case OP_VALUE_OFFSET_SIGNED:
+		*rule = offset_rule(state, CFI_IS_OFFSET, cursor_sleb(code));
+		break;
+	case OP_RESTORE_EXTENDED:
+		restore(state, number);
+		break;
+	case OP_UNDEFINED:
+		*rule = (struct cfi_rule){.kind = CFI_UNDEFINED};
+		break;
+	case OP_SAME_VALUE:
+		*rule = (struct cfi_rule){.kind = CFI_SAME};
+		break;
+	case OP_REGISTER:
+		*rule = (struct cfi_rule){.kind = CFI_IN_REGISTER, .number = read_register(code)};
+		break;
+	case OP_EXPRESSION:
+		*rule = read_expression(code, CFI_AT_EXPRESSION);
+		break;
+	case OP_VALUE_EXPRESSION:
+		*rule = read_expression(code, CFI_IS_EXPRESSION);
+		break;
+	default:
+		cursor_fail(code);
+	}
+}
+
+static void run_cfa_op(struct interpreter *state, enum cfi_opcode opcode)
+{
+	struct cursor *code = &state->code;
+	struct cfi_rule *cfa = &state->row->cfa;
+
+	if (opcode == OP_CFA || opcode == OP_CFA_SIGNED || opcode == OP_CFA_REGISTER) {
+		if (cfa->kind != CFI_IN_REGISTER)
+			*cfa = (struct cfi_rule){.kind = CFI_IN_REGISTER};
+		cfa->number = read_register(code);
+	}
+	if (opcode == OP_CFA_REGISTER)
+		return;
+
+	bool is_signed = opcode == OP_CFA_SIGNED || opcode == OP_CFA_OFFSET_SIGNED;
+	u64 offset = is_signed ? cursor_sleb(code) * (u64)state->entry->data_alignment
+			       : cursor_uleb(code);
+
+	if (cfa->kind == CFI_IN_REGISTER)
+		cfa->offset = offset;
+}
+
+static void run_op(struct interpreter *state)
+{
+	const struct cfi_entry *entry = state->entry;
+	struct cursor *code = &state->code;
+	u8 byte = cursor_u8(code), operand = byte & OP_OPERAND_MASK;
+	enum cfi_opcode opcode = byte & ~OP_OPERAND_MASK ?: byte;
+
+	switch (opcode) {
+	case OP_NOP:
+	case OP_SIGN_RETURN_ADDRESS: /* the walk clears signatures from every address */
+	case OP_SIGN_RETURN_ADDRESS_WITH_PC:
+		break;
+	case OP_ADVANCE:
+		state->location += operand * entry->code_alignment;
+		break;
+	case OP_ADVANCE_1:
+	case OP_ADVANCE_2:
+	case OP_ADVANCE_4:
+		state->location +=
+			cursor_uint(code, 1 << (opcode - OP_ADVANCE_1)) * entry->code_alignment;
+		break;
+	case OP_SET_LOCATION:
+		state->location = cfi_read_pointer(state->table, state->table->frames.address, code,
+						   entry->pointer_encoding);
+		break;
+	case OP_OFFSET:
+		*column(state, operand) = offset_rule(state, CFI_AT_OFFSET, cursor_uleb(code));
+		break;
+	case OP_RESTORE:
+		restore(state, operand);
+		break;
+	case OP_REMEMBER_STATE:
+		if (state->depth < MAX_REMEMBERED_ROWS)
+			state->remembered[state->depth++] = *state->row;
+		else
+			cursor_fail(code);
+		break;
+	case OP_RESTORE_STATE:
+		if (state->depth)
+			*state->row = state->remembered[--state->depth];
+		else
+			cursor_fail(code);
+		break;
+	case OP_CFA:
+	case OP_CFA_SIGNED:
+	case OP_CFA_REGISTER:
+	case OP_CFA_OFFSET:
+	case OP_CFA_OFFSET_SIGNED:
+		run_cfa_op(state, opcode);
+		break;
+	case OP_CFA_EXPRESSION:
+		state->row->cfa = read_expression(code, CFI_IS_EXPRESSION);
+		break;
+	case OP_ARGUMENTS_SIZE:
+		cursor_uleb(code);
+		break;
+	default:
+		run_register_op(state, opcode);
+	}
+}
+
+static bool run(struct interpreter *state, struct cursor program, u64 address)
+{
+	for (state->code = program; cursor_left(&state->code) && state->location <= address;)
+		run_op(state);
+	return !state->code.failed;
+}
+
+bool cfi_find_row(struct cfi_table *table, u64 address, struct cfi_row *row)
+{
+	struct cfi_entry entry;
+	struct interpreter state; /* too large to zero for every address */
+
+	if (!cfi_find_entry(table, address, &entry) || entry.return_address >= UNWIND_REGISTERS)
+		return false;
+	*row = (struct cfi_row){
+		.return_address = entry.return_address,
+		.is_signal_frame = entry.is_signal_frame,
+	};
+	state.table = table;
+	state.entry = &entry;
+	state.location = entry.start;
+	state.row = row;
+	state.initial = *row;
+	state.depth = 0;
+	if (!run(&state, entry.initial_program, address))
+		return false;
+	state.initial = *row;
+	return run(&state, entry.program, address) && row->cfa.kind != CFI_SAME;
+}
+
+static void open_debug_frame(struct cfi_file *file)
+{
+	struct object *object = binary_object(file->binary);
+
+	if (!object_has_section(object, ".debug_frame"))
+		object = binary_debug_object(file->binary);
+	file->debug_frame.is_debug_frame = true;
+	file->debug_frame.swap = object->swap;
+	file->debug_frame.word_size = object->word_size;
+	/* An unreadable section has no rows, and the stacks that needed them are marked as cut. */
+	sonde_error_free(
+		object_read_section(object, ".debug_frame", &file->debug_frame.frames.bytes));
+}
+
+bool cfi_file_find_row(struct cfi_file *file, u64 address, struct cfi_row *row)
+{
+	if (!file->eh_frame.word_size) {
+		const struct object *object = binary_object(file->binary);
+
+		object_eh_frame(object, &file->eh_frame.header, &file->eh_frame.frames);
+		file->eh_frame.swap = object->swap;
+		file->eh_frame.word_size = object->word_size;
+	}
+	if (cfi_find_row(&file->eh_frame, address, row))
+		return true;
+	if (!file->debug_frame.word_size)
+		open_debug_frame(file);
+	return cfi_find_row(&file->debug_frame, address, row);
+}
+
+void cfi_file_deinit(struct cfi_file *file)
+{
+	cfi_table_deinit(&file->eh_frame);
+	cfi_table_deinit(&file->debug_frame);
+}

@@ -1,0 +1,158 @@
+#include "unwind/idioms.h"
+
+#include "base/text.h"
+
+#define X86_ENDBR "\xf3\x0f\x1e\xfa"
+#define X86_PUSH_FP "\x55"
+#define X86_SET_FP "\x48\x89\xe5"
+#define X86_RETURN "\xc3"
+#define X86_SIGRETURN "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"
+#define X86_SHORT_SIGRETURN "\xb8\x0f\0\0\0\x0f\x05"
+#define ARM64_LOAD_SIGRETURN "\x68\x11\x80\xd2"
+#define ARM64_SYSTEM_CALL "\x01\0\0\xd4"
+#define ARM64_RETURN "\xc0\x03\x5f\xd6"
+#define ARM64_PUSH_PLT_PAIR "\xf0\x7b\xbf\xa9"
+
+#define CODE_IS(object, address, code) code_is(object, address, code, sizeof(code) - 1)
+
+enum {
+	ENTRY_CODE_SIZE = 96, /* ld.so's _start and _dl_start_user */
+	ARM64_INSTRUCTION_SIZE = 4,
+};
+
+static bool code_is(const struct object *object, u64 address, const char *code, size_t size)
+{
+	struct bytes bytes = object_bytes_at(object, address);
+
+	return bytes.size >= size && !memcmp(bytes.data, code, size);
+}
+
+static struct cfi_rule saved_at(s64 offset)
+{
+	return (struct cfi_rule){.kind = CFI_AT_OFFSET, .offset = offset};
+}
+
+static struct cfi_row row_with_cfa(const struct unwind_arch *arch, s64 above_sp)
+{
+	return (struct cfi_row){
+		.cfa = {.kind = CFI_IN_REGISTER, .number = arch->sp, .offset = above_sp},
+		.return_address = arch->return_address,
+	};
+}
+
+/* A function that has put `pushed` bytes on the stack, and saved no register. */
+static struct cfi_row frameless_row(const struct unwind_arch *arch, s64 pushed)
+{
+	if (arch->arch == ARCH_ARM64)
+		return row_with_cfa(arch, pushed);
+
+	struct cfi_row row = row_with_cfa(arch, pushed + arch->word_size);
+
+	row.registers[arch->return_address] = saved_at(-arch->word_size);
+	return row;
+}
+
+bool row_for_signal_return(const struct unwind_arch *arch, const struct object *object, u64 address,
+			   struct cfi_row *row)
+{
+	/* Where the kernel's rt_sigframe keeps the registers, and x86-64's order for them. */
+	enum {
+		X86_64_CONTEXT = 40,
+		ARM64_CONTEXT = 312
+	};
+	static const u8 x86_64_order[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
+
+	if (arch->arch == ARCH_X86_64 && (CODE_IS(object, address, X86_SIGRETURN) ||
+					  CODE_IS(object, address, X86_SHORT_SIGRETURN))) {
+		*row = row_with_cfa(arch, X86_64_CONTEXT);
+		for (size_t i = 0; i < ARRAY_LEN(x86_64_order); i++)
+			row->registers[x86_64_order[i]] = saved_at(i * sizeof(u64));
+	} else if (arch->arch == ARCH_ARM64 &&
+		   (CODE_IS(object, address, ARM64_LOAD_SIGRETURN ARM64_SYSTEM_CALL) ||
+		    CODE_IS(object, address - ARM64_INSTRUCTION_SIZE, ARM64_LOAD_SIGRETURN) ||
+		    CODE_IS(object, address - 2 * ARM64_INSTRUCTION_SIZE,
+			    ARM64_LOAD_SIGRETURN ARM64_SYSTEM_CALL))) {
+		*row = row_with_cfa(arch, ARM64_CONTEXT);
+		for (size_t i = 0; i <= ARM64_IP; i++)
+			row->registers[i] = saved_at(i * sizeof(u64));
+	} else {
+		return false;
+	}
+	row->return_address = arch->ip;
+	row->is_signal_frame = true;
+	return true;
+}
+
+/* With lazy binding, an entry pushes its number and jumps to the first, which pushes once more. */
+static unsigned words_pushed_in_x86_plt(const struct object *object, const struct section *plt,
+					u64 address)
+{
+	enum {
+		ENTRY_SIZE = 16,
+		PUSH_NUMBER = 0x68,
+		PUSH_NUMBER_SIZE = 5,
+		PUSH_SLOT_SIZE = 6
+	};
+	u64 offset = address - plt->address;
+	struct bytes before = object_bytes_at(object, address - PUSH_NUMBER_SIZE);
+
+	if (strcmp(plt->name, ".plt") != 0 || !object_has_section(object, ".dynamic"))
+		return 0;
+	if (offset < ENTRY_SIZE)
+		return offset < PUSH_SLOT_SIZE ? 1 : 2;
+	return offset % ENTRY_SIZE > PUSH_SLOT_SIZE && before.size && before.data[0] == PUSH_NUMBER;
+}
+
+static struct cfi_row plt_row(const struct unwind_arch *arch, const struct object *object,
+			      const struct section *plt, u64 address)
+{
+	enum {
+		ARM64_FIRST_ENTRY_SIZE = 32,
+		ARM64_PAIR_SIZE = 16
+	};
+
+	if (arch->arch != ARCH_ARM64)
+		return frameless_row(arch, arch->word_size *
+						   words_pushed_in_x86_plt(object, plt, address));
+	if (address - plt->address < ARM64_FIRST_ENTRY_SIZE)
+		for (u64 at = plt->address; at < address; at += ARM64_INSTRUCTION_SIZE)
+			if (CODE_IS(object, at, ARM64_PUSH_PLT_PAIR))
+				return frameless_row(arch, ARM64_PAIR_SIZE);
+	return frameless_row(arch, 0);
+}
+
+static bool row_at_frame_edge(const struct unwind_arch *arch, const struct object *object,
+			      u64 address, struct cfi_row *row)
+{
+	*row = frameless_row(arch, 0);
+	if (arch->arch == ARCH_ARM64)
+		return CODE_IS(object, address, ARM64_RETURN);
+	if (CODE_IS(object, address - 1, X86_PUSH_FP X86_SET_FP)) {
+		*row = frameless_row(arch, arch->word_size);
+		return true;
+	}
+	return CODE_IS(object, address, X86_RETURN) ||
+	       CODE_IS(object, address, X86_PUSH_FP X86_SET_FP) ||
+	       CODE_IS(object, address, X86_ENDBR X86_PUSH_FP);
+}
+
+bool row_for_undescribed_code(const struct unwind_arch *arch, const struct object *object,
+			      u64 address, bool is_return_address, struct cfi_row *row)
+{
+	const struct section *section = object_section_at(object, address);
+	bool is_loader = object->entry && !object_has_section(object, ".interp");
+
+	if (is_loader && address - object->entry < ENTRY_CODE_SIZE &&
+	    !object_has_section(object, ".init")) {
+		*row = row_with_cfa(arch, 0);
+		row->registers[row->return_address].kind = CFI_UNDEFINED;
+		return true;
+	}
+	if (is_return_address)
+		return false;
+	if (section && (starts_with(section->name, ".plt") || !strcmp(section->name, ".iplt"))) {
+		*row = plt_row(arch, object, section, address);
+		return true;
+	}
+	return row_at_frame_edge(arch, object, address, row);
+}

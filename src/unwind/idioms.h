@@ -1,0 +1,13 @@
+/* Rows for code that has no call frame information, but whose shape is known. Private. */
+#pragma once
+
+#include "unwind/cfi.h"
+
+/* The trampoline that a signal handler returns to. */
+MUST_USE bool row_for_signal_return(const struct unwind_arch *arch, const struct object *object,
+				    u64 address, struct cfi_row *row);
+
+/* Entry points, PLT stubs, and the instructions where a frame pointer is not yet or no longer set.
+ */
+MUST_USE bool row_for_undescribed_code(const struct unwind_arch *arch, const struct object *object,
+				       u64 address, bool is_return_address, struct cfi_row *row);

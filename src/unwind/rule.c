@@ -1,0 +1,56 @@
+#include "unwind/rule.h"
+
+#include "object/binary.h"
+#include "unwind/idioms.h"
+
+static bool reduce(const struct unwind_arch *arch, const struct cfi_row *row,
+		   struct unwind_rule *rule)
+{
+	if (row->is_signal_frame || row->return_address != arch->return_address ||
+	    row->cfa.kind != CFI_IN_REGISTER || row->cfa.offset != (s32)row->cfa.offset)
+		return false;
+	*rule = (struct unwind_rule){
+		.kind = RULE_SIMPLE,
+		.cfa_register = row->cfa.number,
+		.cfa_offset = row->cfa.offset,
+	};
+	for (u8 number = 0; number < UNWIND_REGISTERS; number++) {
+		const struct cfi_rule *saved = &row->registers[number];
+
+		if (saved->kind == CFI_SAME)
+			continue;
+		if (saved->kind != CFI_AT_OFFSET || saved->offset != (s16)saved->offset ||
+		    number == arch->sp || rule->save_count == MAX_SIMPLE_SAVES)
+			return false;
+		rule->saves[rule->save_count++] = (struct register_save){number, saved->offset};
+	}
+	return true;
+}
+
+struct sonde_error *unwind_rule_from_row(const struct unwind_arch *arch, const struct cfi_row *row,
+					 struct arena *arena, struct unwind_rule *rule)
+{
+	if (row->registers[row->return_address].kind == CFI_UNDEFINED) {
+		*rule = (struct unwind_rule){.kind = RULE_OUTERMOST};
+	} else if (!reduce(arch, row, rule)) {
+		*rule = (struct unwind_rule){.kind = RULE_GENERAL};
+		TRY_ALLOC(rule->row = arena_copy(arena, row, sizeof(*row)));
+	}
+	return NULL;
+}
+
+struct sonde_error *unwind_rule_find(const struct unwind_arch *arch, struct cfi_file *file,
+				     u64 address, bool is_return_address, struct arena *arena,
+				     struct unwind_rule *rule)
+{
+	const struct object *object = binary_object(file->binary);
+	struct cfi_row row;
+
+	/* The signal trampoline goes first: some kernels describe theirs, and do it wrongly. */
+	if (row_for_signal_return(arch, object, address, &row) ||
+	    cfi_file_find_row(file, address - is_return_address, &row) ||
+	    row_for_undescribed_code(arch, object, address, is_return_address, &row))
+		return unwind_rule_from_row(arch, &row, arena, rule);
+	*rule = (struct unwind_rule){.kind = RULE_FRAME_POINTER};
+	return NULL;
+}

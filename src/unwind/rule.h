@@ -1,0 +1,43 @@
+/* How to get from the frame at one address to its caller's. */
+#pragma once
+
+#include "base/arena.h"
+#include "unwind/cfi.h"
+
+enum unwind_rule_kind {
+	RULE_FRAME_POINTER, /* nothing describes this code, so hope for a frame record */
+	RULE_SIMPLE,	    /* CFA = a register + an offset, and registers saved near it */
+	RULE_GENERAL,
+	RULE_OUTERMOST,
+};
+
+enum {
+	MAX_SIMPLE_SAVES = 12
+};
+
+struct unwind_rule {
+	u8 kind;
+	u8 cfa_register;
+	u8 save_count;
+	s32 cfa_offset;
+	union {
+		struct register_save {
+			u8 number;
+			s16 offset; /* from the CFA */
+		} saves[MAX_SIMPLE_SAVES];
+		const struct cfi_row *row; /* RULE_GENERAL */
+	};
+};
+
+/* Turns a row into a rule. One that does not reduce is copied into the arena. */
+MUST_USE struct sonde_error *unwind_rule_from_row(const struct unwind_arch *arch,
+						  const struct cfi_row *row, struct arena *arena,
+						  struct unwind_rule *rule);
+
+/*
+ * The rule at a link-time address. A return address belongs to the call before it, which may be the
+ * last instruction of its function.
+ */
+MUST_USE struct sonde_error *unwind_rule_find(const struct unwind_arch *arch, struct cfi_file *file,
+					      u64 address, bool is_return_address,
+					      struct arena *arena, struct unwind_rule *rule);

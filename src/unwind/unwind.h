@@ -1,0 +1,17 @@
+/*
+ * unwind: from a thread's registers and a copy of its stack to its callers.
+ *
+ *   registers.h   each architecture's registers, by DWARF number
+ *   cfi.h         .eh_frame and .debug_frame: the row for an address
+ *   expression.h  the DWARF expressions that rows may hold
+ *   rule.h        a row reduced to a few bytes, and rules for code that has no row
+ *   walk.h        applies one rule a frame
+ *
+ * Finding a rule is slow and applying it takes nanoseconds, so the caller keeps the rule of each
+ * distinct address. The walk opens no file and allocates nothing.
+ *
+ * Not done: ARM's .ARM.exidx tables, and guessing frames by scanning the stack.
+ */
+#pragma once
+
+#include "unwind/walk.h"

@@ -1,0 +1,43 @@
+/* Walks a stack outward, one rule a frame. */
+#pragma once
+
+#include "perfdata/sample.h"
+#include "unwind/rule.h"
+
+enum walk_status {
+	WALK_GOES_ON,
+	WALK_WHOLE, /* the frame was the outermost */
+	/* The rest say why a stack is cut. */
+	WALK_PAST_COPY,	  /* the caller's frame lies beyond the copied bytes */
+	WALK_NO_RULE,	  /* code with neither call frame information nor a frame pointer */
+	WALK_NO_FILE,	  /* the file with the code is missing; for the caller to say */
+	WALK_BAD_FRAME,	  /* the rule led to no sensible frame */
+	WALK_TOO_DEEP,	  /* for the caller to say */
+	WALK_UNSUPPORTED, /* the architecture, or registers that were not recorded */
+	WALK_STATUS_COUNT,
+};
+
+struct stack_walk {
+	const struct unwind_arch *arch;
+	struct stack_copy stack;
+	struct register_file registers; /* those of the current frame */
+	bool is_return_address;		/* or else the frame was interrupted at its ip */
+	bool followed_frame_pointer;	/* to get to this frame */
+};
+
+/* Starts at a sample's user registers. False if they cannot be unwound. */
+MUST_USE bool walk_begin(struct stack_walk *walk, enum arch machine, const struct sample *sample);
+
+/* Moves to the caller, by the rule for walk_ip(). On any other status the walk is unchanged. */
+enum walk_status walk_step(struct stack_walk *walk, const struct unwind_rule *rule);
+
+static inline u64 walk_ip(const struct stack_walk *walk)
+{
+	return walk->registers.values[walk->arch->ip];
+}
+
+/* After an arm64 frame pointer, only a lower bound: register_is_known() then says false. */
+static inline u64 walk_sp(const struct stack_walk *walk)
+{
+	return walk->registers.values[walk->arch->sp];
+}
