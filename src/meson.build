@@ -1,4 +1,5 @@
 subdir('base')
+subdir('types')
 subdir('perfdata')
 subdir('kernel')
 subdir('tracefmt')

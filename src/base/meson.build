@@ -9,6 +9,7 @@ engine_sources += files(
   'interner.c',
   'intmap.c',
   'out.c',
+  'suggest.c',
   'text.c',
   'vec.c',
   'workers.c',

@@ -1,0 +1,7 @@
+engine_sources += files(
+  'btf.c',
+  'btf_file.c',
+  'declaration.c',
+  'members.c',
+  'types.c',
+)
