@@ -1,2 +1,12 @@
-/* kernel: the running kernel, through its system calls and its pseudo file systems. */
+/*
+ * kernel: the running kernel, through its system calls and its pseudo file systems.
+ *
+ *   child.h        a command, held until it can be observed
+ *   signals.h      Ctrl-C and the end of a child, as something to poll
+ *   target.h       -p, -t, -u, -a and -C; cpus.h and proc.h serve it
+ *   events.h       -e; event_names.h, event_terms.h and pmu.h serve it
+ *   counters.h     events opened on a target; perf_open.h is the system call
+ *   ring.h         the buffers that samples arrive in
+ *   tracefs.h      tracepoints and their formats
+ */
 #pragma once

@@ -1,3 +1,15 @@
 engine_sources += files(
+  'child.c',
+  'counters.c',
+  'cpus.c',
+  'event_names.c',
+  'event_terms.c',
+  'events.c',
+  'perf_open.c',
+  'pmu.c',
+  'proc.c',
+  'ring.c',
+  'signals.c',
+  'target.c',
   'tracefs.c',
 )

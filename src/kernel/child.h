@@ -1,0 +1,39 @@
+/*
+ * A command to observe. It is forked and held before its exec, so that events and probes can be
+ * attached to its pid first. One that is never released never runs.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* A zeroed one stands for no command. */
+struct child {
+	pid_t pid;
+	const char *program;
+	int gate; /* a socket: one byte out releases the child, and an errno comes back */
+	bool held, ended;
+	int wait_status; /* once it has ended */
+	u64 user_ns, system_ns;
+};
+
+/*
+ * `argv` ends in NULL, and must outlive the child. The command writes to `stdout_fd`. It gets
+ * SIGTERM if the calling thread ends first.
+ */
+MUST_USE struct sonde_error *child_start(struct child *child, char *const *argv, int stdout_fd);
+
+/* Lets it run, and returns once it has called exec. The error says why that failed. */
+MUST_USE struct sonde_error *child_release(struct child *child);
+
+/* Reaps it if it has ended. SIGCHLD, as from signals.h, says when to ask. */
+bool child_has_ended(struct child *child);
+void child_wait(struct child *child);
+
+/* Sends SIGTERM, then SIGKILL if it is still there after some seconds, and reaps it. */
+void child_terminate(struct child *child);
+
+/* As a shell gives it: the exit code, or 128 plus the signal. */
+int child_exit_status(const struct child *child);
+
+/* Terminates a child that has not ended. */
+void child_deinit(struct child *child);

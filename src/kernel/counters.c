@@ -1,0 +1,276 @@
+#include "kernel/counters.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "base/cursor.h"
+#include "kernel/perf_open.h"
+
+enum {
+	PRECISE_MAX = 3,
+	ATTACH_ATTEMPTS = 8,
+};
+
+struct sonde_error *cgroup_mount_point(char **path)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char strings[2 * PATH_MAX];
+	struct mntent mount;
+
+	*path = NULL;
+	/* A version 1 hierarchy that has the controller takes it from version 2. */
+	while (mounts && getmntent_r(mounts, &mount, strings, sizeof(strings))) {
+		if ((!strcmp(mount.mnt_type, "cgroup") && hasmntopt(&mount, "perf_event")) ||
+		    (!strcmp(mount.mnt_type, "cgroup2") && !*path)) {
+			free(*path);
+			*path = strdup(mount.mnt_dir);
+		}
+	}
+	if (mounts)
+		endmntent(mounts);
+	return *path ? NULL : error_new("no cgroup file system is mounted");
+}
+
+struct sonde_error *cgroup_open(const char *name, int *fd)
+{
+	AUTO_FREE char *root = NULL;
+
+	TRY(cgroup_mount_point(&root));
+
+	AUTO_CLOSE int root_fd = open(root, O_PATH | O_CLOEXEC);
+	const char *relative = name + strspn(name, "/");
+
+	*fd = openat(root_fd, *relative ? relative : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return *fd < 0 ? error_system(errno, "cgroup %s/%s", root, relative) : NULL;
+}
+
+/* Gives up one thing that the user did not insist on. False if nothing would help. */
+static bool relax(struct event *event, struct perf_event_attr *attr, int errnum)
+{
+	if (errnum == EACCES || errnum == EPERM) {
+		if (attr->exclude_kernel || event->levels_chosen)
+			return false;
+		attr->exclude_kernel = attr->exclude_hv = 1;
+		return true;
+	}
+	if (errnum == EINVAL && perf_drop_missing_features(attr))
+		return true;
+	if (event->most_precise && attr->precise_ip && perf_is_unsupported(errnum)) {
+		attr->precise_ip--;
+		return true;
+	}
+	/* Some PMUs cannot tell guests from the host, and refuse to be asked. */
+	if ((errnum == EINVAL || errnum == EOPNOTSUPP) && attr->exclude_guest) {
+		attr->exclude_guest = 0;
+		return true;
+	}
+	return false;
+}
+
+/* The first descriptor of an event settles its attributes. Gives it, or -1 and errno. */
+static int open_settling(struct event *event, struct perf_place place, struct perf_event_attr *attr)
+{
+	int fd, errnum;
+
+	*attr = event->attr;
+	if (event->most_precise && !event->opened)
+		attr->precise_ip = attr->type == PERF_TYPE_SOFTWARE ? 0 : PRECISE_MAX;
+	do {
+		fd = perf_open(attr, place);
+		errnum = errno;
+	} while (fd < 0 && !event->opened && relax(event, attr, errnum));
+	errno = errnum;
+	return fd;
+}
+
+static struct sonde_error *adopt_attr(struct counters *counters, struct event *event,
+				      const struct perf_event_attr *attr)
+{
+	if (attr->exclude_kernel && !event->attr.exclude_kernel) {
+		bool has_suffix = strchr(event->name, '/') ||
+				  (strchr(event->name, ':') && !event->tracepoint.system);
+
+		counters->user_space_only = true;
+		TRY_ALLOC(event->name = arena_printf(&counters->list->arena, "%s%s", event->name,
+						     has_suffix ? "u" : ":u"));
+	}
+	event->attr = *attr;
+	event->opened = true;
+	return NULL;
+}
+
+/* Sets *fd to -1 if the event is passed over. */
+static struct sonde_error *open_one(struct counters *counters, struct event *event,
+				    struct perf_place place, int *fd)
+{
+	struct counter counter = {-1, event - counters->list->events.items, place.tid, place.cpu};
+	AUTO_CLOSE int cgroup_fd = -1;
+	struct perf_event_attr attr;
+
+	if (event->cgroup) {
+		if (place.tid != -1)
+			return error_new("a cgroup can be observed only with -a or -C");
+		TRY(cgroup_open(event->cgroup, &cgroup_fd));
+		place.tid = cgroup_fd;
+		place.is_cgroup = true;
+	}
+	TRY_ALLOC(vec_reserve(&counters->open, counters->open.count + 1));
+	*fd = counter.fd = open_settling(event, place, &attr);
+	if (*fd < 0 && errno == EINVAL && event->weak_group && place.group_fd >= 0) {
+		event->leader = counter.event;
+		place.group_fd = -1;
+		*fd = counter.fd = open_settling(event, place, &attr);
+	}
+	if (*fd < 0 && counters->skip_unsupported && perf_is_unsupported(errno)) {
+		event->unsupported = !event->opened;
+		return NULL;
+	}
+	if (*fd < 0)
+		return perf_open_error(errno, event->name, &attr, place);
+	counters->open.items[counters->open.count++] = counter;
+	if (event->filter && ioctl(*fd, PERF_EVENT_IOC_SET_FILTER, event->filter))
+		return error_system(errno, "the kernel refuses the filter '%s' for %s",
+				    event->filter, event->name);
+	return adopt_attr(counters, event, &attr);
+}
+
+/* Opens the events that follow the target, or else those that stay on CPUs whatever it is. */
+static struct sonde_error *open_place(struct counters *counters, pid_t tid, int cpu, bool following)
+{
+	struct event *events = counters->list->events.items;
+	int leader_fd = -1;
+
+	for (size_t i = 0; i < counters->list->events.count; i++) {
+		struct event *event = &events[i];
+		const struct event *leader = &events[event->leader];
+		int group_fd = event == leader ? -1 : leader_fd, fd = -1;
+		bool elsewhere =
+			cpu >= 0 && leader->cpus.numbers.count && !cpu_list_has(&leader->cpus, cpu);
+
+		if (!event->tool && !event->unsupported && !elsewhere &&
+		    following != (leader->needs_cpu || leader->once_per_cpu))
+			TRY(open_one(counters, event,
+				     (struct perf_place){tid, cpu, group_fd, false}, &fd));
+		if (event == leader)
+			leader_fd = fd;
+	}
+	return NULL;
+}
+
+static struct sonde_error *open_thread(struct counters *counters, const struct target *target,
+				       pid_t tid)
+{
+	if (tid != -1 && !counters->on_each_cpu && !target->cpus_chosen)
+		return open_place(counters, tid, -1, true);
+	vec_foreach(cpu, &target->cpus.numbers)
+		TRY(open_place(counters, tid, *cpu, true));
+	return NULL;
+}
+
+static struct sonde_error *open_threads(struct counters *counters, const struct target *target,
+					const struct pid_list *threads)
+{
+	struct sonde_error *last = error_system(ESRCH, "nothing is left to observe");
+	bool any = false;
+
+	vec_foreach(tid, &threads->ids) {
+		struct sonde_error *error = open_thread(counters, target, *tid);
+		int errnum = error ? sonde_error_errno(error) : 0;
+
+		any |= !error;
+		if (!error)
+			continue;
+		sonde_error_free(last);
+		last = error;
+		/* Some of a user's processes, such as an SSH agent, forbid being observed. */
+		if (errnum != ESRCH && !(errnum == EACCES && target->by_user))
+			return error;
+	}
+	if (!any)
+		return last;
+	sonde_error_free(last);
+	return NULL;
+}
+
+/*
+ * A thread that starts while we attach may or may not inherit its parent's counters, and nothing
+ * tells which. Opening it as well could count it twice, so start over until none has appeared.
+ */
+static struct sonde_error *attach(struct counters *counters, const struct target *target)
+{
+	CLEANUP(pid_list_deinit) struct pid_list before = {0};
+	CLEANUP(pid_list_deinit) struct pid_list after = {0};
+
+	for (int attempt = 1;; attempt++) {
+		size_t late = 0;
+
+		TRY(target_list_threads(target, &before));
+		TRY(open_threads(counters, target, &before));
+		TRY(target_list_threads(target, &after));
+		vec_foreach(tid, &after.ids)
+			late += !pid_list_has(&before, *tid);
+		if (!late)
+			return NULL;
+		if (attempt == ATTACH_ATTEMPTS) {
+			warning(counters->warnings,
+				"threads keep starting while sonde attaches, so %zu may be missed; "
+				"-a misses none",
+				late);
+			return NULL;
+		}
+		counters_deinit(counters);
+	}
+}
+
+struct sonde_error *counters_open(struct counters *counters, const struct target *target)
+{
+	TRY(target->kind == TARGET_CPUS ? open_thread(counters, target, -1)
+					: attach(counters, target));
+	vec_foreach(cpu, &target->cpus.numbers)
+		TRY(open_place(counters, -1, *cpu, false));
+	return NULL;
+}
+
+void counters_enable(const struct counters *counters)
+{
+	/* Backwards, so that a group's members are ready when its leader starts. */
+	for (size_t i = counters->open.count; i--;)
+		ioctl(counters->open.items[i].fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void counters_disable(const struct counters *counters)
+{
+	vec_foreach(counter, &counters->open)
+		ioctl(counter->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void counters_deinit(struct counters *counters)
+{
+	vec_foreach(counter, &counters->open)
+		close(counter->fd);
+	vec_deinit(&counters->open);
+}
+
+struct sonde_error *counter_read(const struct counters *counters, const struct counter *counter,
+				 struct counter_value *value)
+{
+	const struct event *event = &counters->list->events.items[counter->event];
+	u64 format = event->attr.read_format, words[sizeof(*value) / sizeof(u64)];
+	ssize_t size = TEMP_FAILURE_RETRY(read(counter->fd, words, sizeof(words)));
+
+	if (size < 0)
+		return error_system(errno, "cannot read the counter of %s", event->name);
+
+	/* A pinned event that lost its place reads as nothing, and so as zeros. */
+	struct cursor cursor = cursor_over(words, size, false);
+
+	value->count = cursor_u64(&cursor);
+	value->enabled_ns = format & PERF_FORMAT_TOTAL_TIME_ENABLED ? cursor_u64(&cursor) : 0;
+	value->running_ns = format & PERF_FORMAT_TOTAL_TIME_RUNNING ? cursor_u64(&cursor) : 0;
+	value->id = format & PERF_FORMAT_ID ? cursor_u64(&cursor) : 0;
+	value->lost = format & PERF_FORMAT_LOST ? cursor_u64(&cursor) : 0;
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/* perf_event_open(2): what this kernel takes, found by trying, and why it refuses. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/error.h"
+
+/* Where an event counts. */
+struct perf_place {
+	pid_t tid;	/* -1 for whatever runs on the CPU; a directory's fd with `is_cgroup` */
+	int cpu;	/* -1 for wherever the thread runs */
+	int group_fd;	/* the leader, or -1 */
+	bool is_cgroup; /* needs a CPU */
+};
+
+/* The close-on-exec descriptor, or -1 and errno. Raises the soft limit on open files if need be. */
+int perf_open(const struct perf_event_attr *attr, struct perf_place place);
+
+/* Opens it for this thread's user space, disabled, and closes it. 0, or an errno value. */
+int perf_try_attr(const struct perf_event_attr *attr);
+
+/* Clears the optional features that this kernel is too old for. False if there were none. */
+bool perf_drop_missing_features(struct perf_event_attr *attr);
+
+/* Whether that errno from perf_open() means that the machine has no such event. */
+bool perf_is_unsupported(int errnum);
+
+/* Says why perf_open() failed, and which setting to change. */
+MUST_USE struct sonde_error *perf_open_error(int errnum, const char *name,
+					     const struct perf_event_attr *attr,
+					     struct perf_place place);

@@ -1,0 +1,175 @@
+#include "kernel/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+
+enum {
+	PROC_PATH_MAX = 96,
+	NUMBER_TEXT_MAX = 32,
+	STATUS_SIZE_MAX = 1 << 20,
+	MAPS_SIZE_MAX = 1 << 30,
+};
+
+static struct sonde_error *list_numbered(const char *path, struct pid_list *list)
+{
+	DIR *directory = opendir(path);
+	bool fits = true;
+	u64 id;
+
+	if (!directory)
+		return error_system(errno, "%s", path);
+	for (struct dirent *entry; fits && (entry = readdir(directory));)
+		if (span_to_u64(span_of(entry->d_name), 10, &id))
+			fits = vec_push(&list->ids, id);
+	closedir(directory);
+	return fits ? NULL : error_no_memory();
+}
+
+struct sonde_error *proc_list_processes(struct pid_list *list)
+{
+	return list_numbered("/proc", list);
+}
+
+struct sonde_error *proc_list_threads(pid_t pid, struct pid_list *list)
+{
+	char path[PROC_PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	return list_numbered(path, list);
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+	return COMPARE(*(const pid_t *)a, *(const pid_t *)b);
+}
+
+void pid_list_sort(struct pid_list *list)
+{
+	size_t kept = 0;
+
+	vec_sort(&list->ids, compare_pids);
+	vec_foreach(id, &list->ids)
+		if (!kept || list->ids.items[kept - 1] != *id)
+			list->ids.items[kept++] = *id;
+	list->ids.count = kept;
+}
+
+bool pid_list_has(const struct pid_list *list, pid_t id)
+{
+	return list->ids.count &&
+	       bsearch(&id, list->ids.items, list->ids.count, sizeof(id), compare_pids);
+}
+
+void pid_list_deinit(struct pid_list *list)
+{
+	vec_deinit(&list->ids);
+}
+
+/* What follows a label of /proc/PID/status, or "". */
+static const char *status_value(const char *status, const char *label)
+{
+	const char *found = strstr(status, label);
+
+	return found ? found + strlen(label) : "";
+}
+
+/* The status file escapes newlines and backslashes in the name. */
+static void copy_comm(const char *escaped, char comm[TASK_COMM_SIZE])
+{
+	for (int length = 0; length < TASK_COMM_SIZE - 1 && *escaped && *escaped != '\n';
+	     length++) {
+		bool is_escape = escaped[0] == '\\' && (escaped[1] == 'n' || escaped[1] == '\\');
+
+		comm[length] = is_escape && escaped[1] == 'n' ? '\n' : *escaped;
+		escaped += 1 + is_escape;
+	}
+}
+
+struct sonde_error *proc_read_task(pid_t tid, struct proc_task *task)
+{
+	CLEANUP(out_deinit) struct out status = {0};
+	char path[PROC_PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", tid);
+
+	struct sonde_error *error = file_read(path, STATUS_SIZE_MAX, &status);
+
+	if (error && sonde_error_errno(error) == ESRCH) {
+		sonde_error_free(error);
+		return error_system(ENOENT, "%s", path);
+	}
+	TRY(error);
+	*task = (struct proc_task){
+		.pid = strtol(status_value(status.data, "\nTgid:\t"), NULL, 10),
+		.tid = tid,
+		.parent = strtol(status_value(status.data, "\nPPid:\t"), NULL, 10),
+		.uid = strtoul(status_value(status.data, "\nUid:\t"), NULL, 10),
+		.state = *status_value(status.data, "\nState:\t"),
+	};
+	copy_comm(status_value(status.data, "Name:\t"), task->comm);
+	return NULL;
+}
+
+struct sonde_error *proc_read_maps(pid_t pid, struct out *text)
+{
+	char path[PROC_PATH_MAX];
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+	return file_read(path, MAPS_SIZE_MAX, text);
+}
+
+static bool take_number(struct span *line, char separator, unsigned base, u64 *value)
+{
+	struct span field;
+
+	return span_next(line, separator, &field) && span_to_u64(field, base, value);
+}
+
+/* START-END rwxp OFFSET MAJOR:MINOR INODE   PATH */
+static bool parse_mapping(struct span line, struct proc_mapping *mapping)
+{
+	struct span access;
+	u64 major, minor;
+
+	if (!take_number(&line, '-', 16, &mapping->start) ||
+	    !take_number(&line, ' ', 16, &mapping->end) || !span_next(&line, ' ', &access) ||
+	    access.length != strlen("rwxp") || !take_number(&line, ' ', 16, &mapping->offset) ||
+	    !take_number(&line, ':', 16, &major) || !take_number(&line, ' ', 16, &minor) ||
+	    !take_number(&line, ' ', 10, &mapping->inode))
+		return false;
+	while (line.length && line.text[0] == ' ')
+		line.text++, line.length--;
+	mapping->protection = (access.text[0] == 'r' ? PROT_READ : 0) |
+			      (access.text[1] == 'w' ? PROT_WRITE : 0) |
+			      (access.text[2] == 'x' ? PROT_EXEC : 0);
+	mapping->shared = access.text[3] == 's';
+	mapping->device_major = major;
+	mapping->device_minor = minor;
+	mapping->path = line;
+	return true;
+}
+
+bool proc_next_mapping(struct span *text, struct proc_mapping *mapping)
+{
+	for (struct span line; span_next(text, '\n', &line);)
+		if (parse_mapping(line, mapping))
+			return true;
+	return false;
+}
+
+s64 proc_kernel_setting(const char *name, s64 fallback)
+{
+	char path[PROC_PATH_MAX], text[NUMBER_TEXT_MAX], *end;
+
+	snprintf(path, sizeof(path), "/proc/sys/kernel/%s", name);
+	sonde_error_free(file_read_line(path, text, sizeof(text)));
+
+	s64 value = strtoll(text, &end, 10);
+
+	return end == text ? fallback : value;
+}

@@ -1,0 +1,50 @@
+/* Processes and settings, from /proc. A task may end at any moment: its errno is then ENOENT. */
+#pragma once
+
+#include "base/out.h"
+#include "base/text.h"
+#include "base/vec.h"
+
+enum {
+	TASK_COMM_SIZE = 16
+};
+
+struct pid_list {
+	VEC(pid_t) ids;
+};
+
+/* These append. */
+MUST_USE struct sonde_error *proc_list_processes(struct pid_list *list);
+MUST_USE struct sonde_error *proc_list_threads(pid_t pid, struct pid_list *list);
+
+/* Sorts, and drops repeats. pid_list_has() needs a sorted list. */
+void pid_list_sort(struct pid_list *list);
+bool pid_list_has(const struct pid_list *list, pid_t id);
+void pid_list_deinit(struct pid_list *list);
+
+struct proc_task {
+	pid_t pid, tid, parent;
+	uid_t uid;  /* the real one */
+	char state; /* as ps shows it: 'R', 'S', 'D', 'Z' and so on */
+	char comm[TASK_COMM_SIZE];
+};
+
+MUST_USE struct sonde_error *proc_read_task(pid_t tid, struct proc_task *task);
+
+struct proc_mapping {
+	u64 start, end, offset;
+	u32 protection; /* PROT_* */
+	bool shared;
+	u32 device_major, device_minor;
+	u64 inode;
+	struct span path; /* empty for anonymous memory */
+};
+
+/* Appends the text of /proc/PID/maps to a memory buffer. */
+MUST_USE struct sonde_error *proc_read_maps(pid_t pid, struct out *text);
+
+/* Takes the next mapping off the front of that text. False when none is left. */
+bool proc_next_mapping(struct span *text, struct proc_mapping *mapping);
+
+/* A number under /proc/sys/kernel, such as "perf_event_paranoid". */
+s64 proc_kernel_setting(const char *name, s64 fallback);

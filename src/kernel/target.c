@@ -1,0 +1,144 @@
+#include "kernel/target.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pwd.h>
+
+/* A thread's id given for a process stands for the process. */
+static struct sonde_error *parse_tasks(const char *text, bool whole_process, struct pid_list *list)
+{
+	const char *noun = whole_process ? "process" : "thread";
+
+	if (!text)
+		return NULL;
+	for (struct span rest = span_of(text), item; span_next(&rest, ',', &item);) {
+		struct proc_task task;
+		u64 id;
+
+		if (!span_to_u64(span_trim(item), 10, &id) || !id || id > INT_MAX)
+			return error_new("'%.*s' is not a %s id", SPAN_ARGS(item), noun);
+
+		struct sonde_error *error = proc_read_task(id, &task);
+
+		if (error && sonde_error_errno(error) == ENOENT) {
+			sonde_error_free(error);
+			return error_system(ESRCH, "%s %d", noun, (pid_t)id);
+		}
+		TRY(error);
+		TRY_ALLOC(vec_push(&list->ids, whole_process ? task.pid : task.tid));
+	}
+	pid_list_sort(list);
+	return list->ids.count ? NULL : error_new("the list of %s ids is empty", noun);
+}
+
+static bool read_task_if_there(pid_t tid, struct proc_task *task)
+{
+	struct sonde_error *error = proc_read_task(tid, task);
+	bool found = !error;
+
+	sonde_error_free(error);
+	return found;
+}
+
+static struct sonde_error *find_processes_of_user(const char *user, struct pid_list *list)
+{
+	CLEANUP(pid_list_deinit) struct pid_list all = {0};
+	struct proc_task task;
+	u64 uid;
+
+	if (!span_to_u64(span_of(user), 10, &uid)) {
+		const struct passwd *account = getpwnam(user);
+
+		if (!account)
+			return error_new("there is no user called '%s'", user);
+		uid = account->pw_uid;
+	}
+	TRY(proc_list_processes(&all));
+	vec_foreach(pid, &all.ids)
+		if (*pid != getpid() && read_task_if_there(*pid, &task) && task.uid == uid)
+			TRY_ALLOC(vec_push(&list->ids, *pid));
+	pid_list_sort(list);
+	return list->ids.count ? NULL : error_new("user %s has no processes", user);
+}
+
+static struct sonde_error *choose_cpus(struct target *target, const char *text)
+{
+	CLEANUP(cpu_list_deinit) struct cpu_list online = {0};
+
+	if (!text)
+		return cpu_list_online(&target->cpus);
+	target->cpus_chosen = true;
+	TRY(cpu_list_online(&online));
+	TRY(cpu_list_parse(&target->cpus, text));
+	vec_foreach(cpu, &target->cpus.numbers)
+		if (!cpu_list_has(&online, *cpu))
+			return error_new("CPU %d is not online", *cpu);
+	return target->cpus.numbers.count ? NULL : error_new("the list of CPUs is empty");
+}
+
+struct sonde_error *target_init(struct target *target, const struct target_options *options,
+				pid_t child, const struct warning_sink *warnings)
+{
+	*target = (struct target){.by_user = options->user};
+	TRY(choose_cpus(target, options->cpus));
+	TRY(parse_tasks(options->pids, true, &target->processes));
+	TRY(parse_tasks(options->tids, false, &target->threads));
+	if (options->user)
+		TRY(find_processes_of_user(options->user, &target->processes));
+
+	if (options->pids || options->tids || options->user) {
+		target->kind = TARGET_TASKS;
+		if (options->all_cpus)
+			warning(warnings, "-a has no effect beside -p, -t or -u");
+	} else if (options->all_cpus || options->cpus || !child) {
+		target->kind = TARGET_CPUS;
+	} else {
+		target->kind = TARGET_COMMAND;
+		TRY_ALLOC(vec_push(&target->threads.ids, child));
+	}
+	return NULL;
+}
+
+struct sonde_error *target_list_threads(const struct target *target, struct pid_list *threads)
+{
+	threads->ids.count = 0;
+	vec_foreach(tid, &target->threads.ids)
+		TRY_ALLOC(vec_push(&threads->ids, *tid));
+	vec_foreach(pid, &target->processes.ids) {
+		struct sonde_error *error = proc_list_threads(*pid, threads);
+
+		if (error && sonde_error_errno(error) == ENOMEM)
+			return error;
+		sonde_error_free(error);
+	}
+	pid_list_sort(threads);
+	return NULL;
+}
+
+static bool any_alive(const struct pid_list *list)
+{
+	struct proc_task task;
+
+	vec_foreach(tid, &list->ids)
+		if (read_task_if_there(*tid, &task) && task.state != 'Z' && task.state != 'X')
+			return true;
+	return false;
+}
+
+bool target_has_ended(const struct target *target)
+{
+	CLEANUP(pid_list_deinit) struct pid_list threads = {0};
+
+	if (target->kind != TARGET_TASKS || any_alive(&target->processes))
+		return false;
+	/* A process outlives its first thread. */
+	sonde_error_free(target_list_threads(target, &threads));
+	return !any_alive(&threads);
+}
+
+void target_deinit(struct target *target)
+{
+	cpu_list_deinit(&target->cpus);
+	pid_list_deinit(&target->processes);
+	pid_list_deinit(&target->threads);
+}
