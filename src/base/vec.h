@@ -45,6 +45,6 @@ MUST_USE bool vec_grow(void *items_slot, size_t *capacity, size_t wanted, size_t
 #define vec_deinit(vec) (free((vec)->items), (void)memset(vec, 0, sizeof(*(vec))))
 
 /* `item` points at each item in turn. The vector must not grow meanwhile. */
-#define vec_foreach(item, vec)                              \
-	for (__typeof__((vec)->items)(item) = (vec)->items; \
+#define vec_foreach(item, vec)                                  \
+	for (__typeof__((vec)->items + 0)(item) = (vec)->items; \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
