@@ -18,6 +18,7 @@ dependencies = [
   dependency('libzstd'),
   dependency('zlib'),
   dependency('liblzma'),
+  dependency('libdeflate'),
   cc.find_library('iberty'),
   cc.find_library('m'),
 ]

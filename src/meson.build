@@ -1,5 +1,6 @@
 subdir('base')
 subdir('types')
+subdir('object')
 subdir('perfdata')
 subdir('kernel')
 subdir('tracefmt')

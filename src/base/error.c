@@ -55,6 +55,16 @@ struct sonde_error *error_system(int errnum, const char *format, ...)
 	return error;
 }
 
+struct sonde_error *error_with_errno(int errnum, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	struct sonde_error *error = error_create(errnum, NULL, format, arguments);
+	va_end(arguments);
+	return error;
+}
+
 struct sonde_error *error_wrap(struct sonde_error *cause, const char *format, ...)
 {
 	va_list arguments;

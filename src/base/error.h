@@ -13,6 +13,10 @@ MUST_USE PRINTF_LIKE(1) struct sonde_error *error_new(const char *format, ...)
 MUST_USE PRINTF_LIKE(2) struct sonde_error *error_system(int errnum, const char *format, ...)
 	__attribute__((returns_nonnull));
 
+/* For a cause that callers tell apart by errnum, and whose message needs no more words. */
+MUST_USE PRINTF_LIKE(2) struct sonde_error *error_with_errno(int errnum, const char *format, ...)
+	__attribute__((returns_nonnull));
+
 /* Puts "CONTEXT: " before the cause, which it consumes. NULL stays NULL. */
 MUST_USE PRINTF_LIKE(2) struct sonde_error *error_wrap(struct sonde_error *cause,
 						       const char *format, ...);

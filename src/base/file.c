@@ -30,6 +30,23 @@ struct sonde_error *file_open_regular(const char *path, int *fd, struct stat *st
 	return error_new("%s: not a regular file", path);
 }
 
+struct sonde_error *file_map_fd(int fd, const struct stat *status, const char *name,
+				struct bytes *contents)
+{
+	*contents = (struct bytes){0};
+	if (!status->st_size)
+		return NULL;
+	if ((u64)status->st_size > SIZE_MAX / 2)
+		return error_system(EFBIG, "%s", name);
+
+	void *data = mmap(NULL, status->st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (data == MAP_FAILED)
+		return error_system(errno, "%s: cannot map the file", name);
+	*contents = (struct bytes){data, status->st_size};
+	return NULL;
+}
+
 struct sonde_error *file_map(const char *path, struct bytes *contents)
 {
 	AUTO_CLOSE int fd = -1;
@@ -37,17 +54,7 @@ struct sonde_error *file_map(const char *path, struct bytes *contents)
 
 	*contents = (struct bytes){0};
 	TRY(file_open_regular(path, &fd, &status));
-	if (!status.st_size)
-		return NULL;
-	if ((u64)status.st_size > SIZE_MAX / 2)
-		return error_system(EFBIG, "%s", path);
-
-	void *data = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-
-	if (data == MAP_FAILED)
-		return error_system(errno, "%s: cannot map the file", path);
-	*contents = (struct bytes){data, status.st_size};
-	return NULL;
+	return file_map_fd(fd, &status, path, contents);
 }
 
 void file_unmap(struct bytes *contents)

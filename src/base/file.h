@@ -13,6 +13,8 @@ MUST_USE struct sonde_error *file_open_regular(const char *path, int *fd, struct
 
 /* Maps a regular file, read-only. An empty file gives no bytes. */
 MUST_USE struct sonde_error *file_map(const char *path, struct bytes *contents);
+MUST_USE struct sonde_error *file_map_fd(int fd, const struct stat *status, const char *name,
+					 struct bytes *contents);
 void file_unmap(struct bytes *contents);
 
 /*

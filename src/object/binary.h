@@ -25,12 +25,13 @@ struct binary_query {
 	/* A process on this machine that may still have it mapped, at [start, end). */
 	pid_t pid;
 	u64 start, end;
-	/* With no build id, a file that is on this device under another inode is refused. */
-	u32 device_major, device_minor;
-	u64 inode;
-	/* With no build id, a file that changed after this time (Unix seconds) is refused. */
-	s64 recorded_at;
-	/* With no build id, a file for another architecture is refused. */
+	/*
+	 * With no build id, these stand in for it. A file is refused if it is another inode,
+	 * changed after the time (nanoseconds since 1970), or is for another architecture. Under a
+	 * symfs only the last applies.
+	 */
+	u64 inode, inode_generation;
+	u64 recorded_at_ns;
 	enum arch arch;
 };
 

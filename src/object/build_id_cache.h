@@ -21,6 +21,9 @@ enum cache_entry {
 /* Where an entry is, if it is there at all. The caller frees it. NULL without memory. */
 char *build_id_cache_path(const char *dir, const struct build_id *id, enum cache_entry entry);
 
+/* PATH/ID, made safe to put under any folder. The caller frees it. NULL without memory. */
+char *build_id_cache_folder(const char *path, const struct build_id *id);
+
 /*
  * Stores the file at `source` (which may be under /proc/PID) as the one recorded as `path`. Does
  * nothing if the id is there already, and fails with ESTALE if the file has another.

@@ -5,7 +5,7 @@
 
 /* A name that is longer than this, or would grow longer than that, stays mangled. */
 enum {
-	MANGLED_LENGTH_MAX = 16 << 10,
+	MANGLED_LENGTH_MAX = 8 << 10,
 	DEMANGLED_LENGTH_MAX = 256 << 10,
 };
 
@@ -16,6 +16,6 @@ enum demangle_style {
 
 /*
  * Appends the demangled name to a memory buffer, or else the name as it is and gives false. A
- * suffix such as "@plt" is kept.
+ * suffix "@plt" is kept; "@VERSION" only in the full style.
  */
 bool demangle(struct out *out, const char *name, enum demangle_style style);

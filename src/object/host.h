@@ -10,3 +10,6 @@ struct build_id host_vdso_build_id(void);
 
 /* The vDSO in this process's memory; no bytes if there is none. */
 struct bytes host_vdso_image(void);
+
+/* Whether /proc/kallsyms has addresses for this user, or only zeros. */
+bool host_shows_kernel_addresses(void);

@@ -3,6 +3,7 @@
  *
  *   object.h          one ELF file: sections, segments, notes
  *   symbols.h         a table of names by address, from ELF, kallsyms or a perf map
+ *   elf_symbol.h      an ELF symbol table as it is stored
  *   demangle.h        C++ and Rust names
  *   binary.h          finding the right file for a mapping, and its debug file
  *   build_id_cache.h  perf's ~/.debug
@@ -85,6 +86,7 @@ static inline struct cursor object_cursor(const struct object *object, struct by
 
 /* The first section of that name, or NULL. ".debug_X" also finds ".zdebug_X". */
 const struct section *object_find_section(const struct object *object, const char *name);
+const struct section *object_section_of_type(const struct object *object, u32 type);
 
 /* Whether that section exists and has contents, unlike .text in a debug file. */
 bool object_has_section(const struct object *object, const char *name);

@@ -22,6 +22,7 @@ struct symbol {
 	u8 binding;	  /* STB_LOCAL, STB_GLOBAL or STB_WEAK */
 	bool has_size;
 	bool is_thumb;
+	bool is_dynamic; /* from .dynsym */
 };
 
 struct symbols;

@@ -1,0 +1,140 @@
+/* Finds the file behind a mapping. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "object/host.h"
+#include "object/hunt.h"
+
+#define DELETED_SUFFIX " (deleted)"
+
+static struct sonde_error *find_vdso(struct hunt *hunt, struct binary **binary)
+{
+	const struct binary_query *query = &hunt->query;
+	struct build_id own = host_vdso_build_id();
+	/* A 32-bit process has another vDSO, which lies below 4 GB. */
+	bool could_be_own = !strcmp(query->path, "[vdso]") && !hunt->search->symfs &&
+			    (!query->arch || query->arch == HOST_ARCH);
+	bool is_other_width = query->end && sizeof(long) == 8 && query->end <= UINT32_MAX;
+
+	if (is_other_width && (!query->build_id.size || build_id_matches(&query->build_id, &own)))
+		return error_with_errno(ENOENT, "%s: no copy of the 32-bit vDSO", query->path);
+	if (query->build_id.size ? build_id_matches(&query->build_id, &own) : could_be_own)
+		TRY(object_from_memory(query->path, host_vdso_image(), &hunt->found));
+	hunt_cache(hunt, CACHE_VDSO);
+	hunt_build_id_dir(hunt, search_root(hunt->search), "");
+	hunt_debuginfod(hunt, DOWNLOAD_EXECUTABLE);
+	return hunt_finish(hunt, query->path, binary);
+}
+
+/* A mapped file outlives its name, and the process may see another file system. */
+static bool hunt_in_process(struct hunt *hunt, const char *path, bool may_use_path)
+{
+	const struct binary_query *query = &hunt->query;
+
+	hunt_path(hunt, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, query->pid, query->start,
+		  query->end);
+	if (may_use_path)
+		hunt_path(hunt, "/proc/%d/root%s", query->pid, path);
+
+	/* map_files needs privilege. This doesn't, but is most likely another file: say nothing. */
+	struct sonde_error *refusal = TAKE(hunt->refusal);
+
+	if (query->build_id.size || query->inode)
+		hunt_path(hunt, "/proc/%d/exe", query->pid);
+	sonde_error_free(hunt->refusal);
+	hunt->refusal = refusal;
+	return hunt->found;
+}
+
+static struct sonde_error *adopt_root_of(struct binary *binary, pid_t pid)
+{
+	char path[sizeof("/proc/self/fd/root") + sizeof("-2147483648")];
+
+	snprintf(path, sizeof(path), "/proc/%d/root", pid);
+	binary->root_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (binary->root_fd < 0)
+		return NULL;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", binary->root_fd);
+	free(binary->root);
+	TRY_ALLOC(binary->root = strdup(path));
+	return NULL;
+}
+
+struct sonde_error *binary_find(const struct binary_search *search,
+				const struct binary_query *query, struct binary **result)
+{
+	CLEANUP(hunt_deinit) struct hunt hunt = {search, .query = *query};
+	AUTO(binary) struct binary *binary = NULL;
+
+	*result = NULL;
+	if (starts_with(query->path, "[vdso"))
+		return find_vdso(&hunt, result);
+
+	bool is_deleted = ends_with(query->path, DELETED_SUFFIX);
+	AUTO_FREE char *path =
+		strndup(query->path, strlen(query->path) - is_deleted * strlen(DELETED_SUFFIX));
+
+	TRY_ALLOC(path);
+
+	bool can_check = query->build_id.size || query->inode;
+	bool may_use_path = path[0] == '/' && (can_check || !is_deleted || search->symfs);
+
+	/* With nothing to check a file against, the process knows best. */
+	if (may_use_path && (can_check || !query->pid || search->symfs))
+		hunt_path(&hunt, "%s%s", search_root(search), path);
+
+	bool is_from_process = !hunt.found && query->pid && !search->symfs &&
+			       hunt_in_process(&hunt, path, may_use_path);
+
+	if (may_use_path && !can_check && !search->symfs)
+		hunt_path(&hunt, "%s", path);
+	hunt_cache(&hunt, CACHE_ELF);
+	/* A symfs is often a flat folder of copies. */
+	if (search->symfs && query->build_id.size)
+		hunt_path(&hunt, "%s/%s", search->symfs, basename(path));
+	hunt_build_id_dir(&hunt, search_root(search), "");
+	hunt_debuginfod(&hunt, DOWNLOAD_EXECUTABLE);
+	TRY(hunt_finish(&hunt, path, &binary));
+	if (is_from_process)
+		TRY(adopt_root_of(binary, query->pid));
+	*result = TAKE(binary);
+	return NULL;
+}
+
+struct sonde_error *binary_open(const struct binary_search *search, const char *path,
+				struct binary **binary)
+{
+	CLEANUP(hunt_deinit) struct hunt hunt = {.search = search};
+	/* A debuglink is relative to the file itself, not to a link to it. */
+	AUTO_FREE char *real_path = realpath(path, NULL);
+
+	*binary = NULL;
+	TRY(object_open(path, &hunt.found));
+	TRY(hunt_finish(&hunt, real_path ? real_path : path, binary));
+	return NULL;
+}
+
+void binary_destroy(struct binary *binary)
+{
+	if (!binary)
+		return;
+	symbols_destroy(binary->symbols);
+	object_destroy(binary->alt);
+	object_destroy(binary->debug);
+	object_destroy(binary->object);
+	sonde_error_free(binary->debug_state.error);
+	sonde_error_free(binary->alt_state.error);
+	sonde_error_free(binary->symbols_state.error);
+	close_indirect(&binary->root_fd);
+	free(binary->root);
+	free(binary->path);
+	free(binary);
+}
+
+struct object *binary_object(const struct binary *binary)
+{
+	return binary->object;
+}

@@ -1,0 +1,180 @@
+/* What a binary finds on first use: its debug file, its dwz file and its symbols. */
+#include "base/text.h"
+#include "object/hunt.h"
+
+typedef struct sonde_error *lazy_function(struct binary *binary);
+
+/* Runs `load` once. Every caller gets a copy of its error. */
+static struct sonde_error *once(struct lazy *lazy, lazy_function *load, struct binary *binary)
+{
+	pthread_mutex_lock(&lazy->lock);
+	if (!lazy->is_done)
+		lazy->error = load(binary);
+	lazy->is_done = true;
+	pthread_mutex_unlock(&lazy->lock);
+	if (!lazy->error)
+		return NULL;
+	return error_with_errno(sonde_error_errno(lazy->error), "%s",
+				sonde_error_message(lazy->error));
+}
+
+static bool has_dwarf(const struct object *object)
+{
+	return object_has_section(object, ".debug_info");
+}
+
+/* Holds on to a file that has only symbols, in case none with DWARF turns up. */
+static bool accept_debug_file(struct hunt *hunt, struct object **object)
+{
+	struct binary *binary = hunt->context;
+
+	if (has_dwarf(*object))
+		return true;
+	if (!binary->debug && !object_section_of_type(binary->object, SHT_SYMTAB) &&
+	    object_section_of_type(*object, SHT_SYMTAB))
+		binary->debug = TAKE(*object);
+	return false;
+}
+
+static void hunt_debuglink(struct hunt *hunt, const struct binary *binary, const char *name)
+{
+	const char *root = binary->root, *path = binary->path, *opened = binary->object->path;
+	int length = directory_length(path);
+
+	/* A file that is its own debuglink would be refused for its checksum, with a warning. */
+	if (strcmp(name, basename(path)) != 0)
+		hunt_path(hunt, "%s%.*s/%s", root, length, path, name);
+	hunt_path(hunt, "%s%.*s/.debug/%s", root, length, path, name);
+	hunt_path(hunt, "%s" DEBUG_ROOT "%.*s/%s", root, length, path, name);
+	if (strcmp(name, basename(opened)) != 0)
+		hunt_path(hunt, "%.*s/%s", directory_length(opened), opened, name);
+}
+
+/* Older packages, and the kernel's, mirror the file's own path under the debug folder. */
+static void hunt_mirrored_path(struct hunt *hunt, const char *root, const char *path)
+{
+	const char *module_suffix = strstr(basename(path), ".ko.");
+	int length = module_suffix ? module_suffix + strlen(".ko") - path : (int)strlen(path);
+
+	hunt_path(hunt, "%s" DEBUG_ROOT "%.*s.debug", root, length, path);
+	hunt_path(hunt, "%s" DEBUG_ROOT "%.*s", root, length, path);
+}
+
+static void hunt_by_build_id(struct hunt *hunt, const struct binary *binary)
+{
+	hunt_build_id_dir(hunt, binary->root, ".debug");
+	if (*binary->root)
+		hunt_build_id_dir(hunt, "", ".debug");
+	hunt_cache(hunt, CACHE_DEBUG);
+}
+
+static struct sonde_error *find_debug_file(struct binary *binary)
+{
+	CLEANUP(hunt_deinit)
+	struct hunt hunt = {binary->search, .query.build_id = binary->object->build_id,
+			    .accept = accept_debug_file, .context = binary};
+	const char *link;
+	u32 crc;
+
+	if (has_dwarf(binary->object))
+		return NULL;
+	hunt_by_build_id(&hunt, binary);
+	if (object_debuglink(binary->object, &link, &crc)) {
+		hunt.crc = &crc;
+		hunt_debuglink(&hunt, binary, link);
+		hunt.crc = NULL;
+	}
+	if (binary->object->build_id.size) {
+		hunt_path(&hunt, "%s%s.debug", binary->root, binary->path);
+		hunt_mirrored_path(&hunt, binary->root, binary->path);
+		if (starts_with(binary->path, "/usr/"))
+			hunt_mirrored_path(&hunt, binary->root, binary->path + strlen("/usr"));
+	}
+	/* The file may have been stripped since it was cached. */
+	hunt_cache(&hunt, CACHE_ELF);
+	hunt_debuginfod(&hunt, DOWNLOAD_DEBUG_INFO);
+	if (hunt.found) {
+		object_destroy(binary->debug);
+		binary->debug = TAKE(hunt.found);
+	} else if (!binary->debug) {
+		warning_from(binary->search->warnings,
+			     error_wrap(TAKE(hunt.refusal), "ignoring a debug file of %s",
+					binary->path));
+	}
+	return NULL;
+}
+
+struct object *binary_debug_object(struct binary *binary)
+{
+	sonde_error_free(once(&binary->debug_state, find_debug_file, binary));
+	return binary->debug ? binary->debug : binary->object;
+}
+
+static struct sonde_error *find_alt_file(struct binary *binary)
+{
+	CLEANUP(hunt_deinit) struct hunt hunt = {.search = binary->search};
+	const struct object *debug = binary_debug_object(binary);
+	const char *path;
+
+	if (!object_debugaltlink(debug, &path, &hunt.query.build_id))
+		return NULL;
+
+	/* Debug files are reached through links, and a relative path starts at the file itself. */
+	AUTO_FREE char *real_path = realpath(debug->path, NULL);
+	const char *beside = real_path ? real_path : debug->path;
+
+	if (path[0] == '/') {
+		hunt_path(&hunt, "%s%s", binary->root, path);
+		hunt_path(&hunt, "%s", path);
+	} else {
+		hunt_path(&hunt, "%.*s/%s", directory_length(beside), beside, path);
+		hunt_path(&hunt, "%s%.*s/%s", binary->root, directory_length(binary->path),
+			  binary->path, path);
+	}
+	hunt_path(&hunt, "%.*s/%s", directory_length(beside), beside, basename(path));
+	hunt_by_build_id(&hunt, binary);
+	hunt_debuginfod(&hunt, DOWNLOAD_DEBUG_INFO);
+	if (!hunt.found)
+		return error_wrap(hunt_failure(&hunt, path), "the dwz file of %s", binary->path);
+	binary->alt = TAKE(hunt.found);
+	return NULL;
+}
+
+struct sonde_error *binary_alt_object(struct binary *binary, struct object **alt)
+{
+	struct sonde_error *error = once(&binary->alt_state, find_alt_file, binary);
+
+	*alt = binary->alt;
+	return error;
+}
+
+struct sonde_error *binary_open_companion(const struct binary *binary, const char *path,
+					  struct object **object)
+{
+	CLEANUP(hunt_deinit) struct hunt hunt = {.search = binary->search};
+	const char *opened = binary->object->path, *name = basename(path);
+	int length = directory_length(binary->path);
+
+	if (path[0] == '/')
+		hunt_path(&hunt, "%s%s", binary->root, path);
+	else
+		hunt_path(&hunt, "%s%.*s/%s", binary->root, length, binary->path, path);
+	hunt_path(&hunt, "%s", path);
+	hunt_path(&hunt, "%s%.*s/%s", binary->root, length, binary->path, name);
+	hunt_path(&hunt, "%.*s/%s", directory_length(opened), opened, name);
+	*object = TAKE(hunt.found);
+	return *object ? NULL : hunt_failure(&hunt, path);
+}
+
+static struct sonde_error *load_symbols(struct binary *binary)
+{
+	return symbols_from_object(binary->object, binary_debug_object(binary), &binary->symbols);
+}
+
+struct sonde_error *binary_symbols(struct binary *binary, const struct symbols **symbols)
+{
+	struct sonde_error *error = once(&binary->symbols_state, load_symbols, binary);
+
+	*symbols = binary->symbols;
+	return error;
+}

@@ -1,0 +1,232 @@
+#include "object/hunt.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <libdeflate.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+
+#include "base/file.h"
+#include "object/internal.h"
+
+void hunt_deinit(struct hunt *hunt)
+{
+	object_destroy(hunt->found);
+	sonde_error_free(hunt->refusal);
+}
+
+static bool is_same_inode(const struct binary_query *query, int fd, const struct stat *status)
+{
+	/* Kernels write an int or a long here, depending on the file system. */
+	union {
+		long room;
+		u32 value;
+	} generation = {0};
+
+	/*
+	 * Devices are not compared, and nor are high bits, since stat() and the kernel's records
+	 * differ in them on overlayfs and btrfs. A new file often takes over the number of the one
+	 * that it replaces, but not its generation.
+	 */
+	if ((u32)status->st_ino != (u32)query->inode)
+		return false;
+	return !query->inode_generation || ioctl(fd, FS_IOC_GETVERSION, &generation) ||
+	       !generation.value || generation.value == (u32)query->inode_generation;
+}
+
+static struct sonde_error *check_without_id(const struct hunt *hunt, const struct object *object,
+					    int fd, const struct stat *status)
+{
+	const struct binary_query *query = &hunt->query;
+	u64 changed_at = status->st_mtim.tv_sec * NS_PER_SECOND + status->st_mtim.tv_nsec;
+
+	if (query->arch && object->arch != query->arch &&
+	    !(query->arch == ARCH_X86_64 && object->arch == ARCH_I386) &&
+	    !(query->arch == ARCH_ARM64 && object->arch == ARCH_ARM))
+		return error_with_errno(ESTALE, "%s: built for %s, but recorded on %s",
+					object->path, arch_name(object->arch),
+					arch_name(query->arch));
+	if (hunt->search->symfs)
+		return NULL;
+	if (query->inode && !is_same_inode(query, fd, status))
+		return error_with_errno(
+			ESTALE,
+			"%s: not the file that was mapped, and there is no build id "
+			"to compare; use --symfs / if it is a copy",
+			object->path);
+	if (query->recorded_at_ns && changed_at > query->recorded_at_ns)
+		return error_with_errno(
+			ESTALE,
+			"%s: changed since it was recorded, and there is no build id "
+			"to compare; use --symfs / if it is the same",
+			object->path);
+	return NULL;
+}
+
+static struct sonde_error *check_identity(const struct hunt *hunt, const struct object *object,
+					  int fd, const struct stat *status)
+{
+	const struct build_id *wanted = &hunt->query.build_id, *actual = &object->build_id;
+
+	if (hunt->crc && (!wanted->size || !actual->size)) {
+		if (libdeflate_crc32(0, object->file.data, object->file.size) == *hunt->crc)
+			return NULL;
+		return error_with_errno(ESTALE, "%s: its checksum is that of another build",
+					object->path);
+	}
+	if (!wanted->size)
+		return check_without_id(hunt, object, fd, status);
+	if (build_id_matches(wanted, actual))
+		return NULL;
+	return error_with_errno(ESTALE, "%s: another build: its id is %s, not %s", object->path,
+				actual->size ? build_id_text(actual).hex : "absent",
+				build_id_text(wanted).hex);
+}
+
+static struct sonde_error *try_path(struct hunt *hunt, const char *path)
+{
+	AUTO(object) struct object *object = NULL;
+	AUTO_CLOSE int fd = -1;
+	struct stat status;
+
+	TRY(file_open_regular(path, &fd, &status));
+	TRY(object_from_fd(fd, &status, path, &object));
+	TRY(check_identity(hunt, object, fd, &status));
+	if (!hunt->accept || hunt->accept(hunt, &object))
+		hunt->found = TAKE(object);
+	return NULL;
+}
+
+static bool is_telling(const struct sonde_error *error, const char *path)
+{
+	int errnum = sonde_error_errno(error);
+
+	/* Most users may not follow links under /proc, and have other places to try. */
+	if (errnum == EACCES || errnum == EPERM)
+		return strncmp(path, "/proc/", strlen("/proc/")) != 0;
+	return errnum != ENOENT && errnum != ENOTDIR && errnum != ESRCH;
+}
+
+bool hunt_path(struct hunt *hunt, const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+
+	if (hunt->found)
+		return true;
+	va_start(arguments, format);
+	int length = vsnprintf(path, sizeof(path), format, arguments);
+	va_end(arguments);
+	if (length < 0 || length >= (int)sizeof(path))
+		return false;
+
+	struct sonde_error *error = try_path(hunt, path);
+
+	if (error && !hunt->refusal && is_telling(error, path))
+		hunt->refusal = error;
+	else
+		sonde_error_free(error);
+	return hunt->found;
+}
+
+bool hunt_cache(struct hunt *hunt, enum cache_entry entry)
+{
+	if (hunt->found || !hunt->search->cache_dir || !hunt->query.build_id.size)
+		return hunt->found;
+
+	AUTO_FREE char *path =
+		build_id_cache_path(hunt->search->cache_dir, &hunt->query.build_id, entry);
+
+	return path && hunt_path(hunt, "%s", path);
+}
+
+bool hunt_build_id_dir(struct hunt *hunt, const char *root, const char *suffix)
+{
+	struct build_id id = build_id_unpadded(&hunt->query.build_id);
+	struct build_id_text text = build_id_text(&id);
+
+	if (!id.size)
+		return hunt->found;
+	return hunt_path(hunt, "%s" DEBUG_ROOT "/.build-id/%.2s/%s%s", root, text.hex, text.hex + 2,
+			 suffix);
+}
+
+/* libdebuginfod brings in curl and TLS, so only those who have set it up pay to load it. */
+static char *download(const struct binary_search *search, const struct build_id *id,
+		      enum download what)
+{
+	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
+
+	if (!library) {
+		warning(search->warnings, "DEBUGINFOD_URLS is set, but %s", dlerror());
+		return NULL;
+	}
+
+	void *(*begin)(void) = dlsym(library, "debuginfod_begin");
+	void (*end)(void *client) = dlsym(library, "debuginfod_end");
+	int (*find)(void *client, const u8 *id, int id_size, char **path) =
+		dlsym(library, what == DOWNLOAD_EXECUTABLE ? "debuginfod_find_executable"
+							   : "debuginfod_find_debuginfo");
+	void *client = begin && end && find ? begin() : NULL;
+	char *path = NULL;
+
+	if (client) {
+		AUTO_CLOSE int fd = find(client, id->bytes, id->size, &path);
+
+		if (fd < 0 && fd != -ENOENT)
+			warning(search->warnings, "debuginfod: build id %s: %s",
+				build_id_text(id).hex, strerror(-fd));
+		end(client);
+	}
+	dlclose(library);
+	return path;
+}
+
+bool hunt_debuginfod(struct hunt *hunt, enum download what)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	struct build_id id = build_id_unpadded(&hunt->query.build_id);
+
+	if (hunt->found || !hunt->search->use_debuginfod || !id.size || !servers || !*servers)
+		return hunt->found;
+
+	AUTO_FREE char *path = download(hunt->search, &id, what);
+
+	return path && hunt_path(hunt, "%s", path);
+}
+
+struct sonde_error *hunt_failure(struct hunt *hunt, const char *what)
+{
+	const struct build_id *id = &hunt->query.build_id;
+
+	if (hunt->refusal)
+		return TAKE(hunt->refusal);
+	if (id->size)
+		return error_with_errno(ENOENT, "%s: not found (build id %s)", what,
+					build_id_text(id).hex);
+	return error_with_errno(ENOENT, "%s: not found", what);
+}
+
+struct sonde_error *hunt_finish(struct hunt *hunt, const char *path, struct binary **result)
+{
+	*result = NULL;
+	if (!hunt->found)
+		return hunt_failure(hunt, path);
+
+	AUTO(binary) struct binary *binary = calloc(1, sizeof(*binary));
+
+	TRY_ALLOC(binary);
+	binary->search = hunt->search;
+	binary->object = TAKE(hunt->found);
+	binary->root_fd = -1;
+	pthread_mutex_init(&binary->debug_state.lock, NULL);
+	pthread_mutex_init(&binary->alt_state.lock, NULL);
+	pthread_mutex_init(&binary->symbols_state.lock, NULL);
+	TRY_ALLOC(binary->root = strdup(search_root(hunt->search)));
+	TRY_ALLOC(binary->path = strdup(path));
+	*result = TAKE(binary);
+	return NULL;
+}

@@ -1,0 +1,74 @@
+/* What the searches for a binary, a debug file and a kernel share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "object/binary.h"
+#include "object/build_id_cache.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+/* A result that is worked out on first use. */
+struct lazy {
+	pthread_mutex_t lock;
+	bool is_done;
+	struct sonde_error *error;
+};
+
+struct binary {
+	const struct binary_search *search;
+	char *root;  /* what stands for "/" where it was found: "", the symfs, or a container's */
+	int root_fd; /* keeps a container's root reachable after its processes end; or -1 */
+	char *path;  /* under that root */
+	struct object *object;
+	struct object *debug; /* NULL unless it is a separate file */
+	struct object *alt;
+	struct symbols *symbols;
+	struct lazy debug_state, alt_state, symbols_state;
+};
+
+/* A search through candidate paths. It ends at the first file that passes. */
+struct hunt {
+	const struct binary_search *search;
+	struct binary_query query;
+	/* Optional. Refuses a file that has the right identity but is of no use. */
+	bool (*accept)(struct hunt *hunt, struct object **object);
+	void *context;
+	const u32 *crc; /* identifies the file, if it or the query has no build id */
+	struct object *found;
+	struct sonde_error *refusal; /* the first reason that is more telling than "missing" */
+};
+
+void hunt_deinit(struct hunt *hunt);
+
+/* These try one place, unless the file is already found, and give whether it now is. */
+PRINTF_LIKE(2) bool hunt_path(struct hunt *hunt, const char *format, ...);
+bool hunt_cache(struct hunt *hunt, enum cache_entry entry);
+bool hunt_build_id_dir(struct hunt *hunt, const char *root, const char *suffix);
+
+enum download {
+	DOWNLOAD_EXECUTABLE,
+	DOWNLOAD_DEBUG_INFO,
+};
+
+bool hunt_debuginfod(struct hunt *hunt, enum download what);
+
+/* The reason why a search for `what` found nothing. */
+MUST_USE struct sonde_error *hunt_failure(struct hunt *hunt, const char *what);
+
+/* A binary for the file that was found, known as `path`; or else hunt_failure(). */
+MUST_USE struct sonde_error *hunt_finish(struct hunt *hunt, const char *path,
+					 struct binary **binary);
+
+static inline const char *search_root(const struct binary_search *search)
+{
+	return search->symfs ? search->symfs : "";
+}
+
+/* The length of a path up to its last slash; as in "%.*s/NAME". */
+static inline int directory_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash - path : 0;
+}

@@ -1,0 +1,138 @@
+/* Finds a kernel's vmlinux, modules and kallsyms. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "object/host.h"
+#include "object/hunt.h"
+
+enum {
+	MODULE_LIST_SIZE_MAX = 64 << 20
+};
+
+static bool has_symbols(UNUSED struct hunt *hunt, struct object **object)
+{
+	return object_section_of_type(*object, SHT_SYMTAB);
+}
+
+static void hunt_vmlinux_of_release(struct hunt *hunt, const char *root, const char *release)
+{
+	hunt_path(hunt, "%s" DEBUG_ROOT "/boot/vmlinux-%s", root, release);
+	hunt_path(hunt, "%s" DEBUG_ROOT "/boot/vmlinux-%s.debug", root, release);
+	hunt_path(hunt, "%s" DEBUG_ROOT "/lib/modules/%s/vmlinux", root, release);
+	hunt_path(hunt, "%s/lib/modules/%s/build/vmlinux", root, release);
+	hunt_path(hunt, "%s/boot/vmlinux-%s", root, release);
+}
+
+struct sonde_error *binary_find_kernel(const struct binary_search *search,
+				       const struct build_id *id, const char *release,
+				       struct binary **binary)
+{
+	CLEANUP(hunt_deinit) struct hunt hunt = {search, .query.build_id = *id};
+	const char *root = search_root(search);
+
+	if (search->vmlinux) {
+		hunt_path(&hunt, "%s%s", root, search->vmlinux);
+		hunt_path(&hunt, "%s", search->vmlinux);
+		return hunt_finish(&hunt, search->vmlinux, binary);
+	}
+	hunt.accept = has_symbols;
+	hunt_build_id_dir(&hunt, root, ".debug");
+	if (release)
+		hunt_vmlinux_of_release(&hunt, root, release);
+	hunt_cache(&hunt, CACHE_ELF);
+	if (id->size) {
+		hunt_path(&hunt, "vmlinux");
+		hunt_path(&hunt, "%s/vmlinux", root);
+		hunt_path(&hunt, "%s/boot/vmlinux", root);
+	}
+	hunt_debuginfod(&hunt, DOWNLOAD_DEBUG_INFO);
+	return hunt_finish(&hunt, hunt.found ? hunt.found->path : "vmlinux", binary);
+}
+
+/* The kernel takes '-' and '_' in a module's name as the same. */
+static bool is_file_of_module(struct span path, const char *module)
+{
+	const char *slash = memrchr(path.text, '/', path.length);
+	const char *name = slash ? slash + 1 : path.text;
+
+	for (; *module; module++, name++) {
+		if (*name != *module && !(*name && strchr("-_", *name) && strchr("-_", *module)))
+			return false;
+	}
+	return starts_with(name, ".ko");
+}
+
+/* Looks in modules.dep, whose lines start "kernel/fs/ext4/ext4.ko.xz:". */
+static bool locate_module(const char *root, const char *release, const char *module,
+			  char path[PATH_MAX])
+{
+	CLEANUP(out_deinit) struct out list = {0};
+	struct span line, file;
+
+	snprintf(path, PATH_MAX, "%s/lib/modules/%s/modules.dep", root, release);
+
+	struct sonde_error *error = file_read(path, MODULE_LIST_SIZE_MAX, &list);
+	struct span rest = {list.data, error ? 0 : list.size};
+
+	sonde_error_free(error);
+	while (span_next_line(&rest, &line)) {
+		if (span_next(&line, ':', &file) && is_file_of_module(file, module)) {
+			snprintf(path, PATH_MAX, "/lib/modules/%s/%.*s", release, SPAN_ARGS(file));
+			return true;
+		}
+	}
+	return false;
+}
+
+struct sonde_error *binary_find_module(const struct binary_search *search, const char *module,
+				       const struct build_id *id, const char *release,
+				       struct binary **binary)
+{
+	CLEANUP(hunt_deinit) struct hunt hunt = {search, .query.build_id = *id};
+	const char *root = search_root(search);
+	char located[PATH_MAX];
+	bool is_path = strchr(module, '/') || strstr(module, ".ko");
+
+	if (!is_path && release && locate_module(root, release, module, located)) {
+		module = located;
+		is_path = true;
+	}
+	if (is_path) {
+		hunt_path(&hunt, "%s%s", module[0] == '/' ? root : "", module);
+		hunt_path(&hunt, "%s" DEBUG_ROOT "%s", root, module);
+	}
+	hunt_cache(&hunt, CACHE_ELF);
+	/* A module is placed by its sections, so its debug file alone gives the right addresses. */
+	hunt_build_id_dir(&hunt, root, ".debug");
+	hunt_debuginfod(&hunt, DOWNLOAD_DEBUG_INFO);
+	return hunt_finish(&hunt, module, binary);
+}
+
+struct sonde_error *kallsyms_find(const struct binary_search *search, const struct build_id *id,
+				  struct symbols **symbols)
+{
+	struct build_id running = host_kernel_build_id();
+
+	*symbols = NULL;
+	if (search->kallsyms)
+		return symbols_from_kallsyms(search->kallsyms, symbols);
+	if (build_id_matches(id, &running))
+		return symbols_from_kallsyms("/proc/kallsyms", symbols);
+	if (!id->size)
+		return error_with_errno(ENOENT, "the kernel's build id is unknown; "
+						"name its symbols with --kallsyms or -k");
+
+	AUTO_FREE char *cached =
+		search->cache_dir ? build_id_cache_path(search->cache_dir, id, CACHE_KALLSYMS)
+				  : NULL;
+
+	if (cached && !access(cached, F_OK))
+		return symbols_from_kallsyms(cached, symbols);
+	return error_with_errno(ENOENT,
+				"the recorded kernel (build id %s) is not the running one; "
+				"name its symbols with --kallsyms or -k",
+				build_id_text(id).hex);
+}
