@@ -10,8 +10,8 @@ enum {
 };
 
 enum demangle_style {
-	DEMANGLE_SHORT, /* as perf prints it: ns::vector<int>::at */
-	DEMANGLE_FULL,	/* as c++filt does: ns::vector<int>::at(unsigned long) const */
+	DEMANGLE_SHORT, /* ns::vector<int>::at, as perf 6.1 prints it */
+	DEMANGLE_FULL,	/* ns::vector<int>::at(unsigned long) const, as perf 6.12 and c++filt do */
 };
 
 /*

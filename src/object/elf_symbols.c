@@ -108,7 +108,7 @@ struct name_shape {
 static struct name_shape shape_of(const char *name, struct out *scratch)
 {
 	scratch->size = 0;
-	demangle(scratch, name, DEMANGLE_SHORT);
+	demangle(scratch, name, DEMANGLE_FULL);
 
 	const char *shown = out_text(scratch) ? scratch->data : name;
 
