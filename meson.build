@@ -39,4 +39,5 @@ engine = declare_dependency(
 sonde = executable('sonde', cli_sources, dependencies: engine, install: true)
 
 subdir('tests/unit')
+subdir('tests/drivers')
 subdir('tests/fuzz')

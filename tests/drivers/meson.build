@@ -1,0 +1,2 @@
+# Small programs that let pytest compare one folder of the engine with another tool.
+executable('symbolize', 'symbolize.c', dependencies: engine)
