@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/vec.h"
-#include "tracefmt/scalars.h"
+#include "tracefmt/field_type.h"
 
 struct parser {
 	struct arena *arena;
@@ -29,11 +29,6 @@ static bool take_label(struct span *text, const char *label)
 		return false;
 	*text = span_trim((struct span){text->text + length, text->length - length});
 	return true;
-}
-
-static bool is_integer_size(u64 size)
-{
-	return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
 /* Takes every "[...]" off the end of `text`. */
@@ -81,31 +76,26 @@ static u32 item_size_of(struct trace_abi abi, const struct declaration *declarat
 			const struct trace_field *field)
 {
 	u64 count = declaration->item_count;
-	struct scalar scalar;
+	const struct type *item = trace_basic_type(abi, declaration->type);
+	u64 size = item ? item->size : 1;
 
-	if (field->kind == FIELD_ARRAY && count && field->size && field->size % count == 0)
-		return is_integer_size(field->size / count) ? field->size / count : 1;
-	if (strchr(field->type_name, '*'))
-		scalar.size = abi.long_size;
-	else if (span_is(declaration->type, "cpumask_t"))
-		scalar.size = abi.long_size;
-	else if (!scalar_from_name(abi, declaration->type, &scalar))
-		return 1;
-	return field->kind == FIELD_ARRAY && field->size % scalar.size ? 1 : scalar.size;
+	if (field->kind == FIELD_ARRAY && count && field->size)
+		size = field->size / count;
+	else if (strchr(field->type_name, '*') || span_is(declaration->type, "cpumask_t"))
+		size = abi.long_size;
+	return !is_integer_size(size) || (field->kind == FIELD_ARRAY && field->size % size) ? 1
+											    : size;
 }
 
 static void classify(struct trace_abi abi, const struct declaration *declaration,
 		     struct trace_field *field)
 {
-	struct scalar scalar;
-
 	if (!field_is_dynamic(field) && (declaration->is_array || !field->size))
 		field->kind = FIELD_ARRAY;
 	if (field->kind != FIELD_INTEGER) {
 		field->item_size = item_size_of(abi, declaration, field);
 		field->is_text = field->item_size == 1 &&
-				 scalar_from_name(abi, declaration->type, &scalar) &&
-				 scalar.is_char;
+				 trace_basic_type(abi, declaration->type) == &type_char;
 		return;
 	}
 	if (is_integer_size(field->size) && strchr(field->type_name, '*'))

@@ -86,6 +86,11 @@ MUST_USE struct sonde_error *trace_record_check(const struct trace_format *forma
 MUST_USE bool trace_field_bytes(const struct trace_format *format, const struct trace_field *field,
 				struct bytes record, struct bytes *bytes);
 
+static inline bool is_integer_size(u64 size)
+{
+	return size == 1 || size == 2 || size == 4 || size == 8;
+}
+
 /* An integer of 1, 2, 4 or 8 bytes, extended to 64 bits. */
 static inline u64 trace_load(struct trace_abi abi, const u8 *data, unsigned size, bool is_signed)
 {

@@ -1,8 +1,57 @@
 /*
- * tracefmt: tracepoint records of any kernel, read by the format files that describe them.
+ * tracefmt: tracepoint records of any kernel, read by the format files that describe them. The
+ * public face is <sonde/tracefmt.h>; the rest of sonde also uses:
  *
- *   format.h  a format file: where each field is, and how to read it from a record
+ *   format.h        a format file: where each field is, and how to read it from a record
+ *   field_type.h    fields as C types
+ *   field_text.h    fields as plain text and as JSON
+ *   tracing_data.h  formats within perf.data
+ *
+ * A print fmt is compiled once (compile.h) into trees (node.h) that run on each record
+ * (evaluate.h).
  */
 #pragma once
 
-#include "tracefmt/format.h"
+#include <sonde/tracefmt.h>
+
+#include "object/symbols.h"
+#include "tracefmt/evaluate.h"
+#include "types/btf.h"
+
+struct sonde_tracepoint {
+	struct trace_format format;
+	const struct kernel_names *names;
+	const struct fmt_program *programs[SONDE_STYLE_KERNEL + 1]; /* NULL to show the fields */
+	bool has_dynamic_fields;
+};
+
+struct sonde_tracefmt {
+	struct trace_abi abi;
+	struct kernel_version {
+		unsigned major, minor;
+	} version;
+	struct type_set types;	  /* its arena holds the tracepoints too */
+	struct btf_types *btf;	  /* or NULL */
+	struct symbols *kallsyms; /* or NULL */
+	struct kernel_names names;
+	struct intmap by_id;
+};
+
+DEFINE_AUTO(sonde_tracefmt)
+
+/* A finder whose context is a `struct symbols` from kallsyms. */
+sonde_symbol_finder find_in_kallsyms;
+
+static inline bool tracepoint_accepts(const struct sonde_tracepoint *tracepoint,
+				      struct bytes record)
+{
+	return tracepoint->has_dynamic_fields ? trace_record_is_whole(&tracepoint->format, record)
+					      : record.size >= tracepoint->format.min_size;
+}
+
+/*
+ * Appends the text of a record that the tracepoint accepts to a buffer in memory. Returns what the
+ * text had to do without, or NULL.
+ */
+const char *tracepoint_print(const struct sonde_tracepoint *tracepoint, struct bytes record,
+			     enum sonde_text_style style, struct out *out);

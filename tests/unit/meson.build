@@ -4,12 +4,16 @@ cmocka = dependency('cmocka', required: false)
 unit_tests = []
 unit_tests += 'base'
 unit_tests += 'kernel'
+unit_tests += 'tracefmt_corpus'
 unit_tests += 'types'
+
+corpus = static_library('corpus', 'corpus.c', dependencies: engine, build_by_default: false)
 
 if cmocka.found()
   foreach name : unit_tests
     test(name, executable('test_' + name, 'test_' + name + '.c',
         dependencies: [engine, cmocka],
+        link_with: name == 'tracefmt_corpus' ? corpus : [],
         build_by_default: false),
       workdir: meson.project_source_root(),
       timeout: 180)

@@ -1,0 +1,385 @@
+#include "tracefmt/compiler.h"
+#include "tracefmt/evaluate.h"
+
+static const struct node no_memory = {
+	.kind = NODE_UNKNOWN, .size = 1, .obstacle = "memory", .type = &type_char};
+
+void *fmt_checked(struct fmt_compiler *compiler, const void *allocation)
+{
+	compiler->is_out_of_memory |= !allocation;
+	return (void *)allocation;
+}
+
+const char *fmt_copy_name(struct fmt_compiler *compiler, struct span name)
+{
+	return fmt_checked(compiler, arena_copy(&compiler->types->arena, name.text, name.length))
+		       ?: "";
+}
+
+void node_list_add(struct fmt_compiler *compiler, struct node_list *list, const struct node *node)
+{
+	compiler->is_out_of_memory |= !vec_push(&list->nodes, node);
+}
+
+static const struct node *keep(struct fmt_compiler *compiler, const struct node *node)
+{
+	return fmt_checked(compiler, arena_copy(&compiler->types->arena, node, sizeof(*node)))
+		       ?: &no_memory;
+}
+
+const struct node *build_unknown(struct fmt_compiler *compiler, const char *obstacle)
+{
+	return build(compiler,
+		     (struct node){.kind = NODE_UNKNOWN, .obstacle = obstacle, .type = int_type()},
+		     NULL, 0);
+}
+
+/* How many of its first operands a node always evaluates, and cannot do without. */
+static size_t needed_operands(const struct node *node)
+{
+	switch (node->kind) {
+	case NODE_LOGICAL_AND:
+	case NODE_LOGICAL_OR:
+	case NODE_CHOICE:
+		return 1;
+	case NODE_BLOCK:
+	case NODE_SWITCH:
+	case NODE_LIST:
+		return 0;
+	default:
+		return node->operand_count;
+	}
+}
+
+static bool is_foldable(const struct node *node)
+{
+	for (u32 i = 0; i < node->operand_count; i++) {
+		if (node->operands[i]->kind != NODE_CONSTANT)
+			return false;
+	}
+	return node->kind >= NODE_ADD || (node->kind >= NODE_CAST && node->kind <= NODE_LOGICAL_OR);
+}
+
+static const struct node *fold(struct fmt_compiler *compiler, const struct node *node)
+{
+	struct evaluation evaluation = {.abi = compiler->format->abi};
+	struct fmt_value value = fmt_evaluate(&evaluation, node);
+
+	if (evaluation.obstacle)
+		return build_unknown(compiler, evaluation.obstacle);
+	return build(compiler,
+		     (struct node){.kind = NODE_CONSTANT, .constant = value, .type = node->type},
+		     NULL, 0);
+}
+
+const struct node *build(struct fmt_compiler *compiler, struct node node,
+			 const struct node *const *operands, size_t count)
+{
+	node.type = type_resolve(node.type);
+	if (!node.size) {
+		node.size = is_integer_size(node.type->size) ? node.type->size : sizeof(u64);
+		node.is_signed = node.type->is_signed;
+	}
+	node.operands = operands;
+	node.operand_count = count;
+	node.weight = node.height = 1;
+	for (size_t i = 0; i < count; i++) {
+		if (operands[i]->kind == NODE_UNKNOWN && i < needed_operands(&node))
+			return operands[i];
+		node.height = MAX(node.height, operands[i]->height + 1);
+		node.weight += operands[i]->weight;
+		if (node.height > FMT_MAX_DEPTH || node.weight > FMT_MAX_WEIGHT)
+			return build_unknown(compiler, "an expression past the limits of size");
+	}
+	if (is_foldable(&node))
+		return fold(compiler, &node);
+	if (count &&
+	    !(node.operands = fmt_checked(compiler, arena_copy(&compiler->types->arena, operands,
+							       count * sizeof(*operands)))))
+		return &no_memory;
+	return keep(compiler, &node);
+}
+
+static const struct node *build_constant(struct fmt_compiler *compiler, const struct type *type,
+					 struct fmt_value value)
+{
+	return build(compiler,
+		     (struct node){.kind = NODE_CONSTANT, .constant = value, .type = type}, NULL,
+		     0);
+}
+
+const struct node *build_number(struct fmt_compiler *compiler, const struct type *type, u64 bits)
+{
+	return build_constant(compiler, type,
+			      fmt_number(fmt_wrap(bits, type->size, type->is_signed)));
+}
+
+/* The same computation under another type, for a conversion that changes no value. */
+static const struct node *retype(struct fmt_compiler *compiler, const struct node *node,
+				 const struct type *type)
+{
+	struct node copy = *node;
+
+	copy.type = type;
+	return type == node->type || node->kind == NODE_UNKNOWN ? node : keep(compiler, &copy);
+}
+
+static const struct node *unknown_type(struct fmt_compiler *compiler, const struct node *node,
+				       const struct type *type)
+{
+	if (node->kind == NODE_UNKNOWN)
+		return node;
+	return build_unknown(compiler, fmt_copy_name(compiler, span_of(type_name(type).text)));
+}
+
+static const struct node *load_as(struct fmt_compiler *compiler, const struct type *type,
+				  const struct node *pointer)
+{
+	return BUILD(compiler, ((struct node){.kind = NODE_LOAD, .type = type}), pointer);
+}
+
+const struct node *build_object(struct fmt_compiler *compiler, const struct type *type,
+				struct fmt_value place)
+{
+	return load_as(compiler, type, build_constant(compiler, pointer_to(compiler, type), place));
+}
+
+const struct node *build_field(struct fmt_compiler *compiler, const struct trace_field *field)
+{
+	/* Reading BTF takes time, and only the members of a struct are worth it. */
+	struct btf_types *btf = field->kind == FIELD_OPAQUE ? compiler->btf : NULL;
+	const struct type *type =
+		fmt_checked(compiler, trace_field_type(compiler->types, btf, field));
+	u32 end = field->size ? field->offset + field->size : UINT32_MAX;
+
+	if (!type)
+		return &no_memory;
+	return build_object(compiler, type, (struct fmt_value){field->offset, end, SPACE_RECORD});
+}
+
+static bool is_scalar(const struct type *type)
+{
+	return (type_is_integer(type) || type_is_pointer(type)) && is_integer_size(type->size);
+}
+
+static bool is_fixed_field(const struct fmt_compiler *compiler, const struct node *load)
+{
+	const struct node *pointer = load->operands[0];
+	u32 record_size = compiler->format->min_size;
+
+	return !load->bits && pointer->kind == NODE_CONSTANT &&
+	       pointer->constant.space == SPACE_RECORD && pointer->constant.bits < record_size &&
+	       load->size <= record_size - pointer->constant.bits;
+}
+
+const struct node *build_value(struct fmt_compiler *compiler, const struct node *node)
+{
+	if (node->kind == NODE_LOAD && node->type->kind == TYPE_ARRAY)
+		return retype(compiler, node->operands[0],
+			      pointer_to(compiler, node->type->target));
+	if (!is_scalar(node->type))
+		return unknown_type(compiler, node, node->type);
+	if (node->kind != NODE_LOAD || !is_fixed_field(compiler, node))
+		return node;
+	return build(compiler,
+		     (struct node){.kind = NODE_FIELD,
+				   .size = node->size,
+				   .is_signed = node->is_signed,
+				   .offset = node->operands[0]->constant.bits,
+				   .type = node->type},
+		     NULL, 0);
+}
+
+static bool holds_all_of(const struct type *wide, const struct type *narrow)
+{
+	if (wide->size == sizeof(u64) || wide->is_signed == narrow->is_signed)
+		return wide->size >= narrow->size;
+	return wide->is_signed && wide->size > narrow->size;
+}
+
+const struct node *build_cast(struct fmt_compiler *compiler, const struct type *type,
+			      const struct node *node)
+{
+	type = type_resolve(type);
+	node = build_value(compiler, node);
+	if (type->kind == TYPE_VOID)
+		return retype(compiler, node, type);
+	if (!is_scalar(type))
+		return unknown_type(compiler, node, type);
+	if (type->kind == TYPE_BOOL)
+		return retype(compiler, build_not(compiler, build_not(compiler, node)), type);
+	if (holds_all_of(type, node->type))
+		return retype(compiler, node, type);
+	return BUILD(compiler, ((struct node){.kind = NODE_CAST, .type = type}), node);
+}
+
+const struct node *build_promoted(struct fmt_compiler *compiler, const struct node *node)
+{
+	node = build_value(compiler, node);
+
+	bool is_narrow = node->type->size < sizeof(s32) || (node->bits && node->bits < 32);
+
+	return is_narrow ? retype(compiler, node, int_type()) : node;
+}
+
+const struct node *build_address(struct fmt_compiler *compiler, const struct node *node)
+{
+	if (node->kind == NODE_LOAD && !node->bits)
+		return retype(compiler, node->operands[0], pointer_to(compiler, node->type));
+	return node->kind == NODE_UNKNOWN ? node : build_unknown(compiler, "a variable's address");
+}
+
+const struct node *build_target(struct fmt_compiler *compiler, const struct node *pointer)
+{
+	pointer = build_value(compiler, pointer);
+	if (!type_is_pointer(pointer->type))
+		return unknown_type(compiler, pointer, pointer->type);
+	return load_as(compiler, pointer->type->target, pointer);
+}
+
+static const struct node *offset_by(struct fmt_compiler *compiler, const struct node *pointer,
+				    const struct node *bytes)
+{
+	return BUILD(compiler, ((struct node){.kind = NODE_OFFSET, .type = pointer->type}), pointer,
+		     bytes);
+}
+
+const struct node *build_member(struct fmt_compiler *compiler, const struct node *object,
+				struct span name)
+{
+	struct type_member member;
+	struct bit_window window;
+
+	if (object->kind != NODE_LOAD)
+		return unknown_type(compiler, object, object->type);
+
+	struct sonde_error *error =
+		type_find_member(object->type, fmt_copy_name(compiler, name), &member);
+	bool is_missing =
+		error || (member.bit_size &&
+			  !type_member_window(&member, compiler->types->big_endian, &window));
+
+	sonde_error_free(error);
+	if (is_missing)
+		return build_unknown(compiler, "the layout of a struct");
+
+	struct node load = {.kind = NODE_LOAD, .type = member.type};
+	u64 offset = member.bit_offset / 8;
+
+	if (member.bit_size) {
+		offset = window.offset;
+		load.size = window.size;
+		load.is_signed = type_is_signed(member.type);
+		load.shift = window.shift;
+		load.bits = window.bits;
+	}
+	return BUILD(compiler, load,
+		     offset_by(compiler, object->operands[0],
+			       build_number(compiler, ulong_type(compiler), offset)));
+}
+
+const struct node *build_not(struct fmt_compiler *compiler, const struct node *node)
+{
+	return BUILD(compiler, ((struct node){.kind = NODE_NOT, .type = int_type()}),
+		     build_value(compiler, node));
+}
+
+/* C's usual arithmetic conversions, for two promoted operands. */
+static const struct type *common_type(const struct node *left, const struct node *right)
+{
+	const struct type *a = left->type, *b = right->type;
+
+	return type_integer(MAX(a->size, b->size), a->size == b->size ? a->is_signed && b->is_signed
+						   : a->size > b->size ? a->is_signed
+								       : b->is_signed);
+}
+
+/* NULL if the pointer's target has no known size. */
+static const struct node *stride_of(struct fmt_compiler *compiler, const struct node *pointer)
+{
+	const struct type *target = type_resolve(pointer->type->target);
+	u64 size = target->kind == TYPE_VOID ? 1 : target->size;
+
+	return size ? build_number(compiler, type_integer(pointer->type->size, true), size) : NULL;
+}
+
+static const struct node *pointer_arithmetic(struct fmt_compiler *compiler, enum node_kind kind,
+					     const struct node *pointer, const struct node *other)
+{
+	const struct node *stride = stride_of(compiler, pointer);
+
+	if (!stride)
+		return unknown_type(compiler, other, pointer->type->target);
+
+	const struct node *count = build_cast(compiler, stride->type, other);
+
+	if (type_is_pointer(other->type))
+		return build_binary(compiler, NODE_DIVIDE,
+				    build_binary(compiler, kind,
+						 build_cast(compiler, stride->type, pointer),
+						 count),
+				    stride);
+	count = build_binary(compiler, kind, build_number(compiler, stride->type, 0), count);
+	return offset_by(compiler, pointer, build_binary(compiler, NODE_MULTIPLY, count, stride));
+}
+
+const struct node *build_binary(struct fmt_compiler *compiler, enum node_kind kind,
+				const struct node *left, const struct node *right)
+{
+	struct node node = {.kind = kind, .type = int_type()};
+
+	left = build_promoted(compiler, left);
+	right = build_promoted(compiler, right);
+	if (kind == NODE_LOGICAL_AND || kind == NODE_LOGICAL_OR)
+		return BUILD(compiler, node, left, right);
+	if ((kind == NODE_ADD || kind == NODE_SUBTRACT) && type_is_pointer(left->type))
+		return pointer_arithmetic(compiler, kind, left, right);
+	if (kind == NODE_ADD && type_is_pointer(right->type))
+		return pointer_arithmetic(compiler, kind, right, left);
+	if (kind == NODE_SHIFT_LEFT || kind == NODE_SHIFT_RIGHT) {
+		node.type = common_type(left, left);
+		return BUILD(compiler, node, left, right);
+	}
+
+	const struct type *common = common_type(left, right);
+
+	node.type = kind < NODE_EQUAL ? common : node.type;
+	node.size = common->size;
+	node.is_signed = common->is_signed;
+	return BUILD(compiler, node, build_cast(compiler, common, left),
+		     build_cast(compiler, common, right));
+}
+
+const struct node *build_choice(struct fmt_compiler *compiler, const struct node *condition,
+				const struct node *then, const struct node *otherwise)
+{
+	condition = build_value(compiler, condition);
+	then = build_promoted(compiler, then);
+	otherwise = build_promoted(compiler, otherwise);
+
+	const struct type *type = type_is_pointer(then->type)	     ? then->type
+				  : type_is_pointer(otherwise->type) ? otherwise->type
+								     : common_type(then, otherwise);
+
+	then = build_cast(compiler, type, then);
+	otherwise = build_cast(compiler, type, otherwise);
+	if (condition->kind == NODE_CONSTANT && condition->constant.space == SPACE_NUMBER)
+		return condition->constant.bits ? then : otherwise;
+	return BUILD(compiler, ((struct node){.kind = NODE_CHOICE, .type = type}), condition, then,
+		     otherwise);
+}
+
+const struct node *build_assignment(struct fmt_compiler *compiler, const struct node *target,
+				    const struct node *value)
+{
+	struct node node = {.kind = NODE_STORE, .type = target->type};
+
+	value = build_cast(compiler, target->type, value);
+	if (target->kind == NODE_LOAD && !target->bits)
+		return BUILD(compiler, node, target->operands[0], value);
+	if (target->kind != NODE_LOCAL)
+		return unknown_type(compiler, target, target->type);
+	node.kind = NODE_SET_LOCAL;
+	node.slot = target->slot;
+	return BUILD(compiler, node, value);
+}

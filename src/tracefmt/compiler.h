@@ -1,0 +1,138 @@
+/*
+ * The state of compiling one print fmt, and what its parts offer each other. Every function gives
+ * some node: what cannot be compiled becomes a NODE_UNKNOWN, which spoils one argument at most.
+ */
+#pragma once
+
+#include "base/out.h"
+#include "tracefmt/field_type.h"
+#include "tracefmt/node.h"
+#include "tracefmt/tokens.h"
+
+enum {
+	FMT_MAX_DEPTH = 500,	  /* of nesting, in the text and in a tree */
+	FMT_MAX_WEIGHT = 1 << 16, /* nodes that one argument may evaluate */
+	FMT_MAX_CONVERSIONS = 1024,
+};
+
+struct binding {
+	struct span name;
+	const struct node *node;
+};
+
+struct node_list {
+	VEC(const struct node *) nodes;
+};
+
+static inline void node_list_deinit(struct node_list *list)
+{
+	vec_deinit(&list->nodes);
+}
+
+struct fmt_compiler {
+	const struct trace_format *format;
+	struct type_set *types; /* its arena holds the program too */
+	struct btf_types *btf;	/* or NULL */
+	bool is_out_of_memory;
+
+	const struct fmt_token *token; /* the next one */
+	const char *syntax_error;      /* if set, `token` is a TOKEN_END */
+	unsigned depth;
+	struct binding bindings[2 * FMT_MAX_LOCALS];
+	u32 binding_count;
+
+	struct out literals;
+	u32 local_count, frame_size;
+};
+
+/* build.c: nodes, with C's rules for types. Constant parts are computed at once. */
+
+/* Gives what it is given; NULL is noted as a lack of memory. */
+void *fmt_checked(struct fmt_compiler *compiler, const void *allocation);
+const char *fmt_copy_name(struct fmt_compiler *compiler, struct span name);
+void node_list_add(struct fmt_compiler *compiler, struct node_list *list, const struct node *node);
+
+/* Completes a node that has its kind, its type and any payload. */
+const struct node *build(struct fmt_compiler *compiler, struct node node,
+			 const struct node *const *operands, size_t count);
+#define BUILD(compiler, parent, ...)                                  \
+	build(compiler, parent, (const struct node *[]){__VA_ARGS__}, \
+	      ARRAY_LEN(((const struct node *[]){__VA_ARGS__})))
+
+const struct node *build_unknown(struct fmt_compiler *compiler, const char *obstacle);
+const struct node *build_number(struct fmt_compiler *compiler, const struct type *type, u64 bits);
+/* The object of that type at a fixed place. */
+const struct node *build_object(struct fmt_compiler *compiler, const struct type *type,
+				struct fmt_value place);
+const struct node *build_field(struct fmt_compiler *compiler, const struct trace_field *field);
+
+/* What an expression gives where its value is wanted: an integer or a pointer. */
+const struct node *build_value(struct fmt_compiler *compiler, const struct node *node);
+const struct node *build_promoted(struct fmt_compiler *compiler, const struct node *node);
+const struct node *build_cast(struct fmt_compiler *compiler, const struct type *type,
+			      const struct node *node);
+const struct node *build_address(struct fmt_compiler *compiler, const struct node *node);
+const struct node *build_target(struct fmt_compiler *compiler, const struct node *pointer);
+const struct node *build_member(struct fmt_compiler *compiler, const struct node *object,
+				struct span name);
+const struct node *build_not(struct fmt_compiler *compiler, const struct node *node);
+const struct node *build_binary(struct fmt_compiler *compiler, enum node_kind kind,
+				const struct node *left, const struct node *right);
+const struct node *build_choice(struct fmt_compiler *compiler, const struct node *condition,
+				const struct node *then, const struct node *otherwise);
+const struct node *build_assignment(struct fmt_compiler *compiler, const struct node *target,
+				    const struct node *value);
+
+static inline const struct type *int_type(void)
+{
+	return type_integer(sizeof(s32), true);
+}
+
+static inline const struct type *ulong_type(const struct fmt_compiler *compiler)
+{
+	return type_integer(compiler->format->abi.long_size, false);
+}
+
+static inline const struct type *pointer_to(struct fmt_compiler *compiler, const struct type *type)
+{
+	return fmt_checked(compiler, type_new_pointer(compiler->types, type)) ?: &type_void;
+}
+
+/* expressions.c */
+
+const struct node *syntax_error(struct fmt_compiler *compiler, const char *what);
+bool accept_token(struct fmt_compiler *compiler, const char *text);
+void expect_token(struct fmt_compiler *compiler, const char *text);
+void skip_to_closing(struct fmt_compiler *compiler, const char *bracket);
+/* Counts one more level of nesting, unless that is too many. Undo it with depth--. */
+MUST_USE bool descend(struct fmt_compiler *compiler);
+
+const struct node *parse_expression(struct fmt_compiler *compiler);
+const struct node *parse_assignment(struct fmt_compiler *compiler);
+
+/* Whether a type's name starts here. The words of an unknown typedef do not count. */
+bool is_at_type(struct fmt_compiler *compiler, const struct fmt_token *token);
+/* The words of a type, and then its stars. NULL for a type that is not known. */
+const struct type *parse_base_type(struct fmt_compiler *compiler);
+const struct type *parse_stars(struct fmt_compiler *compiler, const struct type *type);
+
+/* statements.c */
+
+void bind_name(struct fmt_compiler *compiler, struct span name, const struct node *node);
+const struct node *bound_node(const struct fmt_compiler *compiler, struct span name);
+/* What follows a '{', with the '}'. */
+const struct node *parse_block(struct fmt_compiler *compiler);
+
+/* calls.c */
+
+/* The arguments after the '(', with the ')'. */
+const struct node *parse_call(struct fmt_compiler *compiler, struct span name);
+/* Entries such as `{ 1, "one" }`, up to a closing bracket. Gives a NODE_TABLE. */
+const struct node *parse_name_table(struct fmt_compiler *compiler, unsigned value_size);
+
+/* compile.c */
+
+/* Conversions for a format whose escapes are decoded, from the arguments up to a closing bracket.
+ */
+struct fmt_program *parse_conversions(struct fmt_compiler *compiler, struct span format,
+				      struct node_list *arguments);

@@ -1,0 +1,94 @@
+/* Runs a compiled print fmt on one record. */
+#pragma once
+
+#include <sonde/tracefmt.h>
+
+#include "base/intmap.h"
+#include "base/out.h"
+#include "tracefmt/node.h"
+
+/* What is known of the kernel's memory. */
+struct kernel_names {
+	struct intmap strings; /* by address, from printk_formats */
+	sonde_symbol_finder *find_symbol;
+	void *symbol_context;
+};
+
+struct evaluation {
+	struct trace_abi abi;
+	struct bytes record, literals;
+	const struct kernel_names *names;
+	bool is_kernel_style;
+	struct out *out; /* in memory */
+	size_t text_start;
+
+	const char *obstacle; /* why the current argument has no value, or NULL */
+	const char *missing;  /* the first thing that the text had to do without, or NULL */
+	bool is_breaking;
+	struct fmt_value locals[FMT_MAX_LOCALS];
+	u8 frame[FMT_FRAME_SIZE];
+};
+
+static inline struct fmt_value fmt_number(u64 bits)
+{
+	return (struct fmt_value){.bits = bits};
+}
+
+/* Extends the low `size` bytes. */
+static inline u64 fmt_wrap(u64 bits, unsigned size, bool is_signed)
+{
+	unsigned unused = 64 - 8 * size;
+
+	return is_signed ? (u64)((s64)(bits << unused) >> unused) : bits << unused >> unused;
+}
+
+/* Gives up on the current argument. Evaluation goes on harmlessly, with zeros. */
+static inline struct fmt_value fmt_unknown(struct evaluation *evaluation, const char *obstacle)
+{
+	evaluation->obstacle = evaluation->obstacle ?: obstacle;
+	return fmt_number(0);
+}
+
+struct fmt_value fmt_evaluate_tree(struct evaluation *evaluation, const struct node *node);
+
+static inline struct fmt_value fmt_evaluate(struct evaluation *evaluation, const struct node *node)
+{
+	if (node->kind == NODE_FIELD)
+		return fmt_number(trace_load(evaluation->abi,
+					     evaluation->record.data + node->offset, node->size,
+					     node->is_signed));
+	return node->kind == NODE_CONSTANT ? node->constant : fmt_evaluate_tree(evaluation, node);
+}
+
+static inline u64 fmt_evaluate_number(struct evaluation *evaluation, const struct node *node)
+{
+	struct fmt_value value = fmt_evaluate(evaluation, node);
+
+	if (unlikely(value.space != SPACE_NUMBER))
+		value = fmt_unknown(evaluation, "the record's address");
+	return value.bits;
+}
+
+/* The `size` bytes at a pointer. If we do not hold them, gives up and returns NULL. */
+const u8 *fmt_read(struct evaluation *evaluation, struct fmt_value pointer, u64 size);
+
+/* How much has been written for this record, as an offset in SPACE_OUTPUT. */
+static inline size_t fmt_text_size(const struct evaluation *evaluation)
+{
+	return evaluation->out->size - evaluation->text_start;
+}
+
+/* Writes one conversion, without the text before it. See `obstacle` for the outcome. */
+void fmt_convert(struct evaluation *evaluation, const struct conversion *conversion);
+
+/* Writes a "%p" with its extension, unpadded unless it is a bare address. */
+void fmt_convert_pointer(struct evaluation *evaluation, struct conversion_spec *spec,
+			 const struct conversion *conversion, struct fmt_value pointer);
+
+void fmt_out_integer(struct out *out, struct conversion_spec spec, u64 value, bool is_kernel_style);
+
+/* Bytes in hexadecimal. The separator may be 0. */
+void fmt_out_hex(struct out *out, const u8 *bytes, size_t count, char separator);
+
+/* A bitmap of the kernel's longs, as "%*pb" prints it. */
+void fmt_out_bitmap(struct evaluation *evaluation, struct fmt_value pointer, u64 bit_count);
