@@ -67,3 +67,9 @@ static inline bool event_is_dummy(const struct recorded_event *event)
 {
 	return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
 }
+
+/* Whether sonde unwound its user stacks while recording: it copied stacks, but kept no copy. */
+static inline bool event_was_unwound(const struct recorded_event *event)
+{
+	return event->attr.sample_stack_user && !(event->attr.sample_type & PERF_SAMPLE_STACK_USER);
+}

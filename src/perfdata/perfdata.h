@@ -15,3 +15,4 @@
 #pragma once
 
 #include "perfdata/recording.h"
+#include "perfdata/stream.h"
