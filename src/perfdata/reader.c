@@ -49,7 +49,9 @@ static struct sonde_error *add_source(struct reader *reader, const char *path, i
 	if (fstat(fd, &status))
 		return error_system(errno, "%s", path);
 	if (S_ISREG(status.st_mode)) {
-		reader->modified_at = MAX(reader->modified_at, status.st_mtime);
+		u64 modified_at_ns = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+
+		reader->modified_at_ns = MAX(reader->modified_at_ns, modified_at_ns);
 		return map_source(source, status.st_size);
 	}
 	if (isatty(fd))

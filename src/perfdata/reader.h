@@ -18,9 +18,9 @@ struct record_counts {
 struct reader {
 	struct recording recording;
 	struct record_counts counts;
-	const char *path; /* for messages */
-	s64 modified_at;  /* of the file, in Unix seconds; 0 for a pipe */
-	u64 total_bytes;  /* 0 if unknown */
+	const char *path;   /* for messages */
+	u64 modified_at_ns; /* of the file, since 1970; 0 for a pipe */
+	u64 total_bytes;    /* 0 if unknown */
 
 	/* Private to the folder. */
 	const struct warning_sink *warnings;

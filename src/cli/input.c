@@ -1,0 +1,156 @@
+#include "cli/input.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "object/build_id_cache.h"
+
+#define DEFAULT_INPUT "perf.data"
+#define CLEAR_LINE "\r\033[K"
+
+enum {
+	PROGRESS_DELAY_MS = 400,
+	PROGRESS_INTERVAL_MS = 100
+};
+
+static struct sonde_error *parse_names(void *target, const char *value)
+{
+	return filter_add_names(target, value);
+}
+
+struct sonde_error *option_parse_dsos(void *target, const char *value)
+{
+	return filter_add_names(&((struct sample_filter *)target)->dsos, value);
+}
+
+static struct sonde_error *parse_ids(void *target, const char *value)
+{
+	return filter_add_ids(target, value);
+}
+
+static struct sonde_error *parse_cpus(void *target, const char *value)
+{
+	return cpu_list_parse(target, value);
+}
+
+static struct sonde_error *parse_times(void *target, const char *value)
+{
+	return filter_add_times(target, value);
+}
+
+static struct sonde_error *parse_inline(void *target, const char *value)
+{
+	*(enum inline_policy *)target = *value == '1' ? INLINES_ALWAYS : INLINES_NEVER;
+	return NULL;
+}
+
+static struct sonde_error *parse_max_stack(void *target, const char *value)
+{
+	TRY(option_parse_unsigned(target, value));
+	return *(unsigned *)target ? NULL : error_new("a stack needs at least 1 frame");
+}
+
+/* perf refuses other users' files without --force. sonde trusts no file, so it reads them all. */
+struct sonde_error *option_parse_force(UNUSED void *target, UNUSED const char *value)
+{
+	return NULL;
+}
+
+void input_flags_init(struct input_flags *flags)
+{
+	struct session_options *session = &flags->session;
+	struct binary_search *search = &session->machine.search;
+	struct sample_filter *filter = &session->filter;
+	const struct option_spec options[INPUT_OPTION_COUNT] = {
+		OPT_STRING('i', "input", "FILE", &session->path,
+			   "the recording, or - (default: perf.data)"),
+		OPT_CALL('c', "comms", "NAME,...", parse_names, &filter->comms,
+			 "only threads with these names"),
+		OPT_CALL(0, "pid", "PID,...", parse_ids, &filter->pids, "only these processes"),
+		OPT_CALL(0, "tid", "TID,...", parse_ids, &filter->tids, "only these threads"),
+		OPT_CALL(0, "dsos", "FILE,...", option_parse_dsos, filter,
+			 "only code in these files"),
+		OPT_CALL('S', "symbols", "NAME,...", parse_names, &filter->symbols,
+			 "only these functions"),
+		OPT_CALL('C', "cpu", "LIST", parse_cpus, &filter->cpus,
+			 "only these CPUs, as in 0-3,8"),
+		OPT_CALL(
+			0, "time", "RANGE", parse_times, filter,
+			"only samples in START,END (seconds), or in a share\nsuch as 10%/2 or 0%-10%"),
+		OPT_CALL(0, "max-stack", "N", parse_max_stack, &session->max_frames,
+			 "keep the innermost N frames of each stack"),
+		OPT_CALL_SWITCH(
+			0, "inline", parse_inline, &session->inlines,
+			"show inlined functions even in frame-pointer stacks;\n--no-inline shows them nowhere"),
+		OPT_BOOL(0, "demangle", &flags->demangles,
+			 "on by default; --no-demangle turns it off"),
+		OPT_STRING(0, "symfs", "DIR", &search->symfs,
+			   "look for files under DIR instead of /"),
+		OPT_STRING('k', "vmlinux", "FILE", &search->vmlinux, "the recorded kernel's image"),
+		OPT_STRING(0, "kallsyms", "FILE", &search->kallsyms,
+			   "the recorded kernel's symbols"),
+		OPT_END,
+	};
+
+	*flags = (struct input_flags){.demangles = true};
+	memcpy(flags->options, options, sizeof(options));
+	search->warnings = &cli_warnings;
+	search->use_debuginfod = true;
+}
+
+void input_flags_deinit(struct input_flags *flags)
+{
+	filter_deinit(&flags->session.filter);
+	free(flags->cache_dir);
+}
+
+static u64 milliseconds_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (u64)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void show_progress(void *context, u64 done, u64 total)
+{
+	struct input_flags *flags = context;
+	u64 now = milliseconds_now();
+
+	if (done == UINT64_MAX) {
+		if (flags->progress.shown_at)
+			fputs(CLEAR_LINE, stderr);
+		return;
+	}
+	if (now - flags->progress.started_at < PROGRESS_DELAY_MS ||
+	    now - flags->progress.shown_at < PROGRESS_INTERVAL_MS)
+		return;
+	flags->progress.shown_at = now;
+	/* The cursor goes back to the start of the line, so that a warning writes over this. */
+	if (total)
+		fprintf(stderr, CLEAR_LINE "reading: %3.0f%% of %.0f MB\r",
+			100.0 * (double)done / (double)total, (double)total / 1e6);
+	else
+		fprintf(stderr, CLEAR_LINE "reading: %.0f MB\r", (double)done / 1e6);
+}
+
+struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
+			       struct session **session)
+{
+	struct session_options *options = &flags->session;
+	struct stat status;
+
+	if (!options->path)
+		options->path = !fstat(STDIN_FILENO, &status) && S_ISFIFO(status.st_mode)
+					? "-"
+					: DEFAULT_INPUT;
+	options->machine.keeps_names_mangled = !flags->demangles;
+	options->machine.search.cache_dir = flags->cache_dir = build_id_cache_dir();
+	if (shows_progress && isatty(STDERR_FILENO)) {
+		flags->progress.started_at = milliseconds_now();
+		options->on_progress = show_progress;
+		options->progress_context = flags;
+	}
+	return session_open(options, session);
+}

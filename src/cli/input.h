@@ -1,0 +1,38 @@
+/* The flags of every command that reads a recording. */
+#pragma once
+
+#include "cli/options.h"
+#include "machine/session.h"
+
+enum {
+	INPUT_OPTION_COUNT = 24
+};
+
+struct input_flags {
+	struct session_options session;
+	struct option_spec options[INPUT_OPTION_COUNT]; /* for OPT_TABLE */
+
+	bool demangles;
+	char *cache_dir;
+	struct {
+		u64 started_at, shown_at;
+	} progress;
+};
+
+/* The flags must not move afterwards. */
+void input_flags_init(struct input_flags *flags);
+void input_flags_deinit(struct input_flags *flags);
+
+/*
+ * Opens -i, or else standard input if that is a pipe, or else perf.data. Set
+ * session.machine.preload first. With `shows_progress`, long work draws a line on standard error if
+ * that is a terminal.
+ */
+MUST_USE struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
+					struct session **session);
+
+/* For -d, whose letter not every command has. The target is a struct sample_filter. */
+option_parser option_parse_dsos;
+
+option_parser option_parse_force;
+#define OPT_FORCE(letter) OPT_CALL_SWITCH(letter, "force", option_parse_force, NULL, NULL)

@@ -1,0 +1,149 @@
+/* What makes a profile untrustworthy, and what to do about it. */
+#include <inttypes.h>
+
+#include "machine/session.h"
+
+enum {
+	MAX_FILES_NAMED = 8
+};
+
+/* Below these shares, a fault is the everyday noise of sampling. */
+#define NOTABLE_CUT_PERCENT 0.5
+#define NOTABLE_SUSPECT_PERCENT 10.0
+#define NOTABLE_UNNAMED_PERCENT 2.0
+
+static double percent(u64 part, u64 whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void diagnose_losses(const struct session *session, const struct warning_sink *sink)
+{
+	const struct loss_counts *losses = &session->stream.losses;
+	u64 lost = loss_total(losses), kept = session->reader->counts.by_type[PERF_RECORD_SAMPLE];
+
+	if (lost)
+		warning(sink,
+			"%" PRIu64
+			" samples (%.1f%%) were lost while recording; record with a larger -m or a lower -F",
+			lost, percent(lost, lost + kept));
+	if (losses->throttles && percent(losses->throttles, kept) >= NOTABLE_CUT_PERCENT)
+		warning(sink,
+			"the kernel paused sampling %" PRIu64
+			" times because it was too frequent; record with a lower -F",
+			losses->throttles);
+	if (losses->missing_callchains)
+		warning(sink,
+			"%" PRIu64
+			" samples lack their user frames, which the kernel deferred and never delivered",
+			losses->missing_callchains);
+}
+
+static void tell_of_cut(const struct warning_sink *sink, u64 count, u64 total, const char *cause)
+{
+	if (percent(count, total) >= NOTABLE_CUT_PERCENT)
+		warning(sink, "%.1f%% of the stacks (%" PRIu64 ") are cut short: %s",
+			percent(count, total), count, cause);
+}
+
+static void diagnose_stacks(const struct session *session, const struct warning_sink *sink)
+{
+	static const char *const causes[WALK_STATUS_COUNT] = {
+		[WALK_PAST_COPY] =
+			"they are deeper than the recorded copy of the stack; record with --call-graph auto, or a larger dwarf,SIZE",
+		[WALK_NO_RULE] =
+			"they pass through code with neither unwind tables nor frame pointers; build it with -fasynchronous-unwind-tables, or have the JIT keep frame pointers",
+		[WALK_NO_FILE] =
+			"they pass through a file that is missing or was rebuilt; bring the right one with --symfs or `sonde archive`",
+		[WALK_BAD_FRAME] =
+			"the unwind tables led to no valid frame, as they do in code that switches stacks",
+		[WALK_TOO_DEEP] =
+			"they reached the kernel's limit on frames; record with --call-graph auto, or raise the sysctl kernel.perf_event_max_stack",
+		[WALK_UNSUPPORTED] =
+			"sonde unwinds only x86-64, i386 and arm64 stacks; record with --call-graph fp",
+	};
+	const struct stack_tally *tally = &session->tally;
+	const struct dso *worst = NULL;
+
+	for (enum walk_status end = WALK_PAST_COPY; end < WALK_STATUS_COUNT; end++)
+		tell_of_cut(sink,
+			    tally->by_end[end] -
+				    (end == WALK_PAST_COPY ? tally->cut_while_recording : 0),
+			    tally->total, causes[end]);
+	tell_of_cut(
+		sink, tally->cut_while_recording, tally->total,
+		"the recorder could not reach their outermost frame; a higher -F gives it more earlier samples to complete deep stacks from");
+
+	vec_foreach(dso, &session->machine->dsos)
+		if (!worst || (*dso)->broken_chains > worst->broken_chains)
+			worst = *dso;
+	if (worst && percent(tally->suspect, tally->total) >= NOTABLE_SUSPECT_PERCENT)
+		warning(sink,
+			"%.1f%% of the stacks break off in code with no frame pointers, most often in %s, so their callers "
+			"are missing or wrong; record with --call-graph auto, or build with -fno-omit-frame-pointer",
+			percent(tally->suspect, tally->total), worst->short_name);
+}
+
+static const char *remedy_for(const struct dso *dso, const struct sonde_error *failure)
+{
+	if (dso->kind == DSO_JIT)
+		return "have the runtime write a perf map (node --perf-basic-prof; java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit)";
+	if (dso_is_kernel(dso))
+		return "give that kernel's symbols with --kallsyms or -k";
+	if (!failure)
+		return "install its debug package, or set DEBUGINFOD_URLS";
+	return "bring the recorded build with --symfs or `sonde archive`";
+}
+
+/* A file that is missing spoils callers too, so it matters even if no sample fell in it. */
+static bool lacks_names(const struct session *session, struct dso *dso,
+			const struct sonde_error **failure)
+{
+	if (!__atomic_load_n(&dso->tried_names, __ATOMIC_ACQUIRE) || dso->kind == DSO_DATA)
+		return false;
+	*failure = dso_failure(dso);
+	if (*failure)
+		return dso->kind != DSO_JIT || dso->unnamed_samples;
+	return percent(dso->unnamed_samples, session->sample_count) >= NOTABLE_UNNAMED_PERCENT;
+}
+
+static int compare_by_unnamed_samples(const void *left, const void *right)
+{
+	const struct dso *a = *(struct dso *const *)left, *b = *(struct dso *const *)right;
+
+	return COMPARE(b->unnamed_samples, a->unnamed_samples) ?: COMPARE(a->index, b->index);
+}
+
+static void diagnose_names(const struct session *session, const struct warning_sink *sink)
+{
+	AUTO_VEC VEC(struct dso *) lacking = {0};
+	const struct sonde_error *failure;
+
+	vec_foreach(dso, &session->machine->dsos)
+		if (lacks_names(session, *dso, &failure) && !vec_push(&lacking, *dso))
+			break;
+	vec_sort(&lacking, compare_by_unnamed_samples);
+	for (size_t i = 0; i < MIN(lacking.count, (size_t)MAX_FILES_NAMED); i++) {
+		struct dso *dso = lacking.items[i];
+		double share = percent(dso->unnamed_samples, session->sample_count);
+
+		failure = dso_failure(dso);
+		if (failure)
+			warning(sink, "no symbols for %s (%.1f%% of the samples): %s; %s",
+				dso->short_name, share, sonde_error_message(failure),
+				remedy_for(dso, failure));
+		else
+			warning(sink, "no symbols for part of %s (%.1f%% of the samples); %s",
+				dso->name, share, remedy_for(dso, NULL));
+	}
+	if (lacking.count > MAX_FILES_NAMED)
+		warning(sink, "no symbols for %zu more files, with fewer samples",
+			lacking.count - MAX_FILES_NAMED);
+}
+
+void session_diagnose(struct session *session, const struct warning_sink *sink)
+{
+	diagnose_losses(session, sink);
+	diagnose_stacks(session, sink);
+	diagnose_names(session, sink);
+}

@@ -1,0 +1,143 @@
+#include "machine/dso.h"
+
+#include "machine/kernel_names.h"
+
+void dso_init(struct dso *dso, const struct dso_context *context)
+{
+	dso->context = context;
+	pthread_mutex_init(&dso->lock, NULL);
+	if (dso->kind == DSO_KSYMBOL)
+		dso->own_symbol = (struct symbol){dso->query.start, dso->query.end, dso->name,
+						  .has_size = true};
+}
+
+void dso_deinit(struct dso *dso)
+{
+	intmap_deinit(&dso->locations[0]);
+	intmap_deinit(&dso->locations[1]);
+	cfi_file_deinit(&dso->cfi);
+	debug_info_destroy(dso->debug_info);
+	symbols_destroy(dso->own_symbols);
+	binary_destroy(dso->binary);
+	sonde_error_free(dso->failure);
+	pthread_mutex_destroy(&dso->lock);
+}
+
+/* The first failure is the one that explains the rest. */
+static void note_failure(struct dso *dso, struct sonde_error *error)
+{
+	if (dso->failure)
+		sonde_error_free(error);
+	else
+		dso->failure = error;
+}
+
+static void load_binary(struct dso *dso)
+{
+	if (dso->tried_binary)
+		return;
+	if (dso->kind == DSO_FILE)
+		note_failure(dso, binary_find(&dso->context->search, &dso->query, &dso->binary));
+	else if (dso->kind == DSO_KERNEL || dso->kind == DSO_MODULE)
+		note_failure(dso, kernel_find_binary(dso, &dso->binary, &dso->binary_shift));
+	dso->cfi.binary = dso->binary;
+	__atomic_store_n(&dso->tried_binary, true, __ATOMIC_RELEASE);
+}
+
+static void load_names(struct dso *dso)
+{
+	const struct binary_search *search = &dso->context->search;
+
+	if (dso->tried_names)
+		return;
+	if (dso->kind == DSO_JIT)
+		note_failure(dso, symbols_from_perf_map(dso->query.path, search->warnings,
+							&dso->own_symbols));
+	else if (dso->kind == DSO_KERNEL && (search->kallsyms || !search->vmlinux))
+		note_failure(dso, kernel_load_kallsyms(dso, &dso->own_symbols, &dso->names.shift));
+	dso->names.symbols =
+		dso->kind == DSO_MODULE ? kernel_kallsyms_for_module(dso) : dso->own_symbols;
+
+	if (!dso->names.symbols) {
+		load_binary(dso);
+		dso->names.shift = dso->binary_shift;
+		if (dso->binary)
+			note_failure(dso, binary_symbols(dso->binary, &dso->names.symbols));
+	}
+	__atomic_store_n(&dso->tried_names, true, __ATOMIC_RELEASE);
+}
+
+static void load_debug_info(struct dso *dso)
+{
+	const struct warning_sink *warnings = dso->context->search.warnings;
+
+	if (dso->tried_debug_info)
+		return;
+	load_binary(dso);
+	if (dso->binary)
+		warning_from(warnings, debug_info_open(dso->binary, warnings, &dso->debug_info));
+	__atomic_store_n(&dso->tried_debug_info, true, __ATOMIC_RELEASE);
+}
+
+static void ensure(struct dso *dso, const bool *was_tried, void (*load)(struct dso *))
+{
+	if (likely(__atomic_load_n(was_tried, __ATOMIC_ACQUIRE)))
+		return;
+	pthread_mutex_lock(&dso->lock);
+	load(dso);
+	pthread_mutex_unlock(&dso->lock);
+}
+
+struct binary *dso_binary(struct dso *dso)
+{
+	ensure(dso, &dso->tried_binary, load_binary);
+	return dso->binary;
+}
+
+void dso_load_names(struct dso *dso)
+{
+	ensure(dso, &dso->tried_names, load_names);
+}
+
+struct debug_info *dso_debug_info(struct dso *dso)
+{
+	ensure(dso, &dso->tried_debug_info, load_debug_info);
+	return dso->debug_info;
+}
+
+const struct sonde_error *dso_failure(struct dso *dso)
+{
+	dso_load_names(dso);
+	return dso->names.symbols ? NULL : dso->failure;
+}
+
+bool dso_binary_address(struct dso *dso, u64 offset, u64 *address)
+{
+	if (!dso_binary(dso))
+		return false;
+	*address = offset + dso->binary_shift;
+	return dso->kind != DSO_FILE ||
+	       object_offset_to_address(binary_object(dso->binary), offset, address);
+}
+
+const struct symbol *dso_symbol_at(struct dso *dso, u64 offset, u64 *distance)
+{
+	if (dso->kind == DSO_KSYMBOL) {
+		*distance = offset - dso->own_symbol.start;
+		return &dso->own_symbol;
+	}
+	dso_load_names(dso);
+
+	u64 address = offset + dso->names.shift;
+
+	if (!dso->names.symbols ||
+	    (dso->kind == DSO_FILE && !dso_binary_address(dso, offset, &address)))
+		return NULL;
+
+	const struct symbol *symbol = symbols_at(dso->names.symbols, address);
+
+	if (!symbol || (!dso->binary && dso_is_kernel(dso) && !kernel_symbol_belongs(dso, symbol)))
+		return NULL;
+	*distance = address - symbol->start;
+	return symbol;
+}

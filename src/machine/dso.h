@@ -1,0 +1,83 @@
+/* One thing that can be mapped, and the files that give its names. They are opened on first use. */
+#pragma once
+
+#include <pthread.h>
+
+#include "dwarf/dwarf.h"
+#include "perfdata/recording.h"
+#include "unwind/cfi.h"
+
+enum dso_kind {
+	DSO_FILE, /* the vDSO too. Offsets are in the file; for the rest they are addresses */
+	DSO_JIT,  /* anonymous code, named by a perf map */
+	DSO_DATA, /* anonymous data */
+	DSO_KERNEL,
+	DSO_MODULE,
+	DSO_KSYMBOL, /* a BPF program or a trampoline, which is its own one symbol */
+};
+
+/* What the dsos of one machine share. */
+struct dso_context {
+	const struct recording *recording;
+	struct binary_search search;
+	struct dso *kernel;
+};
+
+/* A table of names, and what to add to a kernel address to get the table's address. */
+struct dso_names {
+	const struct symbols *symbols;
+	u64 shift;
+};
+
+struct dso {
+	u32 index;
+	enum dso_kind kind;
+	const char *name;	/* as perf script prints it */
+	const char *short_name; /* as perf report prints it */
+	struct binary_query query;
+	/* The kernel: a symbol and its address when recorded, which undo KASLR. */
+	const char *anchor;
+	u64 anchor_address;
+
+	struct intmap locations[2]; /* offset -> location + 1; by whether it is a return address */
+	struct cfi_file cfi;
+	u64 broken_chains;   /* frame-pointer chains that went astray in it */
+	u64 unnamed_samples; /* those taken in it, at an address with no symbol */
+
+	/* Private. Any thread may load these, under the lock. */
+	const struct dso_context *context;
+	pthread_mutex_t lock;
+	bool tried_binary, tried_names, tried_debug_info;
+	struct binary *binary;
+	u64 binary_shift;
+	struct dso_names names;
+	struct symbols *own_symbols;
+	struct symbol own_symbol;
+	struct debug_info *debug_info;
+	struct sonde_error *failure;
+};
+
+/* The caller has set the first group of fields, and zeroed the rest. */
+void dso_init(struct dso *dso, const struct dso_context *context);
+void dso_deinit(struct dso *dso);
+
+static inline bool dso_is_kernel(const struct dso *dso)
+{
+	return dso->kind >= DSO_KERNEL;
+}
+
+/* These give NULL if there is none to be had. */
+struct binary *dso_binary(struct dso *dso);
+struct debug_info *dso_debug_info(struct dso *dso);
+
+/* The address in the dso's binary and debug information. False if it has neither. */
+MUST_USE bool dso_binary_address(struct dso *dso, u64 offset, u64 *address);
+
+/* The symbol that holds an offset, and how far into it that is; or NULL. */
+const struct symbol *dso_symbol_at(struct dso *dso, u64 offset, u64 *distance);
+
+/* Loads the symbols now, so that dso_symbol_at() is quick. */
+void dso_load_names(struct dso *dso);
+
+/* Why it has no names at all, or NULL. */
+const struct sonde_error *dso_failure(struct dso *dso);

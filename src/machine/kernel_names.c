@@ -1,0 +1,127 @@
+#include "machine/kernel_names.h"
+
+#include <sys/utsname.h>
+
+#include "base/text.h"
+#include "object/host.h"
+
+static struct sonde_error *find_shift(const struct dso *kernel, const struct symbols *symbols,
+				      u64 *shift)
+{
+	if (!kernel->anchor_address || !*kernel->anchor) {
+		*shift = 0;
+		return NULL;
+	}
+
+	const struct symbol *anchor = symbols_named(symbols, kernel->anchor, NULL);
+
+	if (!anchor)
+		return error_new("the kernel's symbols lack %s, so they cannot be placed",
+				 kernel->anchor);
+	*shift = anchor->start - kernel->anchor_address;
+	return NULL;
+}
+
+static bool has_symbol_at(const struct symbols *symbols, const char *name, u64 address)
+{
+	const struct symbol *symbol = symbols_named(symbols, name, NULL);
+
+	return symbol && symbol->start == address;
+}
+
+/* With no build id, the running kernel must have the recorded release, place and size. */
+static struct sonde_error *load_if_running(const struct dso *kernel, struct symbols **loaded)
+{
+	const char *release = kernel->context->recording->kernel_release;
+	AUTO(symbols) struct symbols *symbols = NULL;
+	struct build_id id = host_kernel_build_id();
+	struct utsname host;
+
+	if (!uname(&host) && (!release || !strcmp(release, host.release)) &&
+	    !kernel->context->search.symfs) {
+		TRY(kallsyms_find(&kernel->context->search, &id, &symbols));
+		if (has_symbol_at(symbols, kernel->anchor, kernel->anchor_address) &&
+		    (release || has_symbol_at(symbols, "_etext", kernel->query.end) ||
+		     has_symbol_at(symbols, "_edata", kernel->query.end))) {
+			*loaded = TAKE(symbols);
+			return NULL;
+		}
+	}
+	return error_new(
+		"the recording has no build id for its kernel, which is not the one now running");
+}
+
+struct sonde_error *kernel_load_kallsyms(const struct dso *kernel, struct symbols **loaded,
+					 u64 *shift)
+{
+	const struct binary_search *search = &kernel->context->search;
+	AUTO(symbols) struct symbols *symbols = NULL;
+
+	if (!kernel->query.build_id.size && !search->kallsyms)
+		return load_if_running(kernel, loaded);
+	TRY(kallsyms_find(search, &kernel->query.build_id, &symbols));
+
+	struct sonde_error *error = find_shift(kernel, symbols, shift);
+
+	/* A file that the user names may be an extract, and is taken at its word. */
+	if (error && !search->kallsyms)
+		return error;
+	sonde_error_free(error);
+	*loaded = TAKE(symbols);
+	return NULL;
+}
+
+struct sonde_error *kernel_find_binary(const struct dso *dso, struct binary **found, u64 *shift)
+{
+	const struct binary_search *search = &dso->context->search;
+	const char *release = dso->context->recording->kernel_release;
+	AUTO(binary) struct binary *binary = NULL;
+	const struct symbols *symbols;
+
+	if (dso->kind == DSO_MODULE) {
+		*shift = -dso->query.start;
+		return binary_find_module(search, dso->query.path, &dso->query.build_id, release,
+					  found);
+	}
+	TRY(binary_find_kernel(search, &dso->query.build_id, release, &binary));
+	TRY(binary_symbols(binary, &symbols));
+	TRY(find_shift(dso, symbols, shift));
+	*found = TAKE(binary);
+	return NULL;
+}
+
+static bool is_in_module(const struct symbols *symbols, const struct symbol *symbol,
+			 const struct dso *module)
+{
+	const char *name = symbols_module_name(symbols, symbol);
+	struct span bare = {module->short_name + 1, strcspn(module->short_name + 1, "]")};
+
+	return name && module->short_name[0] == '[' && span_is(bare, name);
+}
+
+const struct symbols *kernel_kallsyms_for_module(const struct dso *module)
+{
+	struct dso *kernel = __atomic_load_n(&module->context->kernel, __ATOMIC_ACQUIRE);
+
+	if (!kernel)
+		return NULL;
+	dso_load_names(kernel);
+	if (!kernel->own_symbols || kernel->names.shift)
+		return NULL;
+
+	size_t count;
+	const struct symbol *all = symbols_all(kernel->own_symbols, &count);
+
+	for (const struct symbol *symbol = all; symbol < all + count; symbol++)
+		if (symbol->module && symbol->kind != SYMBOL_DATA &&
+		    is_in_module(kernel->own_symbols, symbol, module) &&
+		    symbol->start >= module->query.start)
+			return symbol->start < module->query.end ? kernel->own_symbols : NULL;
+	return NULL;
+}
+
+bool kernel_symbol_belongs(const struct dso *dso, const struct symbol *symbol)
+{
+	return dso->kind == DSO_MODULE ? is_in_module(dso->names.symbols, symbol, dso)
+				       : !symbol->module;
+}

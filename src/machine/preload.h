@@ -1,0 +1,24 @@
+/* Opens the files of dsos on another thread, while the records are still being read. */
+#pragma once
+
+#include "machine/dso.h"
+
+enum preload_depth {
+	PRELOAD_NOTHING,
+	PRELOAD_NAMES,
+	PRELOAD_DEBUG_INFO, /* of programs; a kernel's is too large to read on a guess */
+};
+
+struct preloader {
+	enum preload_depth depth;
+	bool is_started, is_stopping;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t has_work;
+	VEC(struct dso *) queue;
+	size_t next;
+};
+
+/* Only a hint: whatever is not loaded by the time it is needed is loaded then. */
+void preloader_add(struct preloader *preloader, struct dso *dso);
+void preloader_deinit(struct preloader *preloader);

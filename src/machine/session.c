@@ -1,0 +1,113 @@
+#include "machine/session.h"
+
+#include "base/workers.h"
+#include "kernel/event_names.h"
+
+enum {
+	RECORDS_BETWEEN_PROGRESS = 8192
+};
+
+struct sonde_error *session_open(struct session_options *options, struct session **opened)
+{
+	AUTO(session) struct session *session = calloc(1, sizeof(*session));
+	struct machine_options machine = options->machine;
+
+	TRY_ALLOC(session);
+	session->options = options;
+	TRY(reader_open(options->path, machine.search.warnings, &session->reader));
+	session->stream.order.reader = session->reader;
+	machine.recorded_at_ns = session->reader->modified_at_ns;
+	if (workers_available() == 1)
+		machine.preload = PRELOAD_NOTHING;
+	TRY(machine_create(&session->reader->recording, &machine, &session->machine));
+	TRY(error_wrap(filter_bind(&options->filter, &session->reader->recording), "%s",
+		       session->reader->path));
+	*opened = TAKE(session);
+	return NULL;
+}
+
+void session_destroy(struct session *session)
+{
+	if (!session)
+		return;
+	machine_destroy(session->machine);
+	stream_deinit(&session->stream);
+	reader_destroy(session->reader);
+	free(session);
+}
+
+struct sonde_error *session_name_events(struct session *session)
+{
+	struct recording *recording = &session->reader->recording;
+
+	for (; session->named_events < recording->events.list.count; session->named_events++) {
+		struct recorded_event *event = recording->events.list.items[session->named_events];
+
+		if (!event->name)
+			TRY_ALLOC(event->name =
+					  event_name_from_attr(&event->attr, &recording->arena));
+	}
+	return NULL;
+}
+
+static void show_progress(struct session *session, u64 done)
+{
+	const struct session_options *options = session->options;
+
+	session->records_until_progress = RECORDS_BETWEEN_PROGRESS;
+	if (options->on_progress)
+		options->on_progress(options->progress_context, done, session->reader->total_bytes);
+}
+
+/* perf writes the samples of an off-CPU event at the very end, when their threads are long gone. */
+static bool has_late_samples(const struct recording *recording)
+{
+	vec_foreach(event, &recording->events.list)
+		if ((*event)->attr.type == PERF_TYPE_SOFTWARE &&
+		    (*event)->attr.config == PERF_COUNT_SW_BPF_OUTPUT)
+			return true;
+	return false;
+}
+
+struct sonde_error *session_next(struct session *session)
+{
+	const struct stream_item *item = &session->stream.item;
+
+	do {
+		TRY(stream_next(&session->stream));
+		if (unlikely(!item->record.data)) {
+			show_progress(session, UINT64_MAX);
+			return session_name_events(session);
+		}
+		if (unlikely(!session->records_until_progress--))
+			show_progress(session, reader_bytes_read(session->reader));
+		if (item->record.type != PERF_RECORD_SAMPLE) {
+			if (item->record.type == PERF_RECORD_EXIT &&
+			    !session->machine->tasks.exit_count)
+				session->machine->tasks.keeps_exited =
+					has_late_samples(session_recording(session));
+			return machine_apply(session->machine, &item->record);
+		}
+	} while (!filter_takes_moment(&session->options->filter, &item->sample));
+
+	if (unlikely(session->named_events < session_recording(session)->events.list.count))
+		TRY(session_name_events(session));
+	session->sample_count++;
+	return machine_sample_thread(session->machine, &item->sample, &session->thread);
+}
+
+struct sonde_error *session_take_stack(struct session *session)
+{
+	const struct sample *sample = &session->stream.item.sample;
+	struct stack_tally *tally = &session->tally;
+	struct stack *stack = &session->stack;
+
+	TRY(machine_sample_stack(session->machine, session->thread, sample,
+				 session->options->max_frames ?: MAX_STACK_FRAMES, stack));
+	tally->total++;
+	tally->suspect += stack->is_suspect;
+	tally->by_end[stack->end]++;
+	tally->cut_while_recording +=
+		stack->end == WALK_PAST_COPY && !event_has_stack_copies(sample->event);
+	return NULL;
+}

@@ -1,0 +1,255 @@
+#include "machine/stack.h"
+
+#include "base/text.h"
+
+static const struct unwind_rule frame_pointer_rule = {.kind = RULE_FRAME_POINTER};
+
+/* Leaves the rule NULL if the code's file is missing. */
+static struct sonde_error *find_rule(struct machine *machine, const struct unwind_arch *arch,
+				     struct location *location)
+{
+	struct dso *dso = location->dso;
+	struct unwind_rule *rule;
+	u64 address;
+
+	if (!dso || dso->kind != DSO_FILE) {
+		location->rule = &frame_pointer_rule;
+		return NULL;
+	}
+	if (!dso_binary(dso)) {
+		/* Some JITs run from a file that holds only code. */
+		if (starts_with(dso->name, "/memfd:"))
+			location->rule = &frame_pointer_rule;
+		return NULL;
+	}
+	if (!dso_binary_address(dso, location->offset - location->is_return_address, &address))
+		return NULL;
+	TRY_ALLOC(rule = arena_new(&machine->arena, struct unwind_rule));
+	location->rule = rule;
+	return unwind_rule_find(arch, &dso->cfi, address + location->is_return_address,
+				location->is_return_address, &machine->arena, rule);
+}
+
+struct sonde_error *machine_walk_step(struct machine *machine, const struct thread *thread,
+				      struct stack_walk *walk, u32 *number,
+				      enum walk_status *status)
+{
+	TRY(machine_locate(machine, thread, PERF_RECORD_MISC_USER, walk_ip(walk),
+			   walk->is_return_address, number));
+
+	struct location *location = machine_location(machine, *number);
+
+	if (unlikely(!location->dso) && walk->is_return_address) {
+		*status = walk->followed_frame_pointer ? WALK_NO_RULE : WALK_BAD_FRAME;
+		*number = NO_LOCATION;
+		return NULL;
+	}
+	if (unlikely(!location->rule))
+		TRY(find_rule(machine, walk->arch, location));
+	*status = likely(location->rule) ? walk_step(walk, location->rule) : WALK_NO_FILE;
+	return NULL;
+}
+
+struct builder {
+	struct machine *machine;
+	const struct thread *thread;
+	const struct sample *sample;
+	struct stack *stack;
+	u32 max_frames;
+	u32 first_user_frame;
+};
+
+static inline struct sonde_error *add_frame(struct builder *builder, unsigned cpumode, u64 address,
+					    bool is_return_address)
+{
+	struct stack *stack = builder->stack;
+
+	if (unlikely(stack->count == builder->max_frames))
+		return NULL;
+	stack->addresses[stack->count] = address;
+	return machine_locate(builder->machine, builder->thread, cpumode, address,
+			      is_return_address, &stack->locations[stack->count++]);
+}
+
+static struct sonde_error *add_unwound_frames(struct builder *builder)
+{
+	struct stack *stack = builder->stack;
+	struct stack_walk walk;
+
+	if (!walk_begin(&walk, machine_arch(builder->machine), builder->sample)) {
+		stack->end = WALK_UNSUPPORTED;
+		return NULL;
+	}
+	for (stack->end = WALK_GOES_ON; stack->end == WALK_GOES_ON;) {
+		if (stack->count == builder->max_frames) {
+			stack->end = stack->count == MAX_STACK_FRAMES ? WALK_TOO_DEEP : WALK_WHOLE;
+			break;
+		}
+		stack->addresses[stack->count] = walk_ip(&walk);
+		TRY(machine_walk_step(builder->machine, builder->thread, &walk,
+				      &stack->locations[stack->count], &stack->end));
+		stack->count += stack->locations[stack->count] != NO_LOCATION;
+	}
+	return NULL;
+}
+
+/* An arm64 leaf keeps its caller in the link register, where a frame-pointer walk misses it. */
+static struct sonde_error *add_link_register(struct builder *builder, u64 next_address)
+{
+	const struct sample_registers *registers = &builder->sample->user_registers;
+	const struct unwind_arch *arch =
+		unwind_arch_find(ARCH_ARM64, registers->abi == PERF_SAMPLE_REGS_ABI_32);
+	struct stack *stack = builder->stack;
+	struct location *leaf =
+		machine_location(builder->machine, stack->locations[stack->count - 1]);
+	u64 link_bit = 1ULL << ARM64_LR;
+
+	if (!arch || !(registers->mask & link_bit))
+		return NULL;
+	if (!leaf->rule)
+		TRY(find_rule(builder->machine, arch, leaf));
+	if (!leaf->rule || leaf->rule->kind != RULE_SIMPLE)
+		return NULL;
+	for (size_t i = 0; i < leaf->rule->save_count; i++)
+		if (leaf->rule->saves[i].number == ARM64_LR)
+			return NULL;
+
+	u64 caller =
+		word_at(registers->values, __builtin_popcountll(registers->mask & (link_bit - 1))) &
+		arch->address_mask;
+
+	return caller == next_address ? NULL
+				      : add_frame(builder, PERF_RECORD_MISC_USER, caller, true);
+}
+
+static unsigned cpumode_of_context(u64 marker)
+{
+	switch (marker) {
+	case PERF_CONTEXT_KERNEL:
+		return PERF_RECORD_MISC_KERNEL;
+	case PERF_CONTEXT_USER:
+		return PERF_RECORD_MISC_USER;
+	case PERF_CONTEXT_HV:
+		return PERF_RECORD_MISC_HYPERVISOR;
+	case PERF_CONTEXT_GUEST_KERNEL:
+		return PERF_RECORD_MISC_GUEST_KERNEL;
+	case PERF_CONTEXT_GUEST:
+	case PERF_CONTEXT_GUEST_USER:
+		return PERF_RECORD_MISC_GUEST_USER;
+	default:
+		return PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+	}
+}
+
+static struct sonde_error *add_chain(struct builder *builder, struct words chain, bool skips_user)
+{
+	struct stack *stack = builder->stack;
+	bool may_lack_caller = builder->sample->user_registers.mask &&
+			       machine_arch(builder->machine) == ARCH_ARM64;
+	unsigned cpumode = PERF_RECORD_MISC_USER;
+	bool is_return_address = false;
+
+	for (size_t i = 0; i < chain.count; i++) {
+		u64 address = word_at(chain, i);
+
+		/* Anything else in the markers' range is junk that a walk picked up. */
+		if (unlikely(address >= PERF_CONTEXT_MAX) && cpumode_of_context(address)) {
+			cpumode = cpumode_of_context(address);
+			is_return_address = false;
+			continue;
+		}
+		if (cpumode == PERF_RECORD_MISC_USER) {
+			if (skips_user)
+				break;
+			if (unlikely(may_lack_caller) &&
+			    stack->count == builder->first_user_frame + 1)
+				TRY(add_link_register(builder, address));
+		}
+		TRY(add_frame(builder, cpumode, address, is_return_address));
+		if (cpumode != PERF_RECORD_MISC_USER)
+			builder->first_user_frame = stack->count;
+		is_return_address = true;
+	}
+	return NULL;
+}
+
+/* The processor's own call stack: each entry is a call, from the caller to the callee's start. */
+static struct sonde_error *add_branch_frames(struct builder *builder)
+{
+	struct words branches = builder->sample->branches;
+
+	TRY(add_frame(builder, PERF_RECORD_MISC_USER, word_at(branches, 1), false));
+	for (size_t i = 0; i < branches.count; i += WORDS_PER_BRANCH)
+		TRY(add_frame(builder, PERF_RECORD_MISC_USER, word_at(branches, i), false));
+	return NULL;
+}
+
+/*
+ * A true chain of frame pointers runs through the program to the C library's start-up code, and may
+ * pick up junk there. One that ends at its first frame, or turns to junk elsewhere, went astray.
+ */
+static void judge_frame_pointers(struct builder *builder)
+{
+	struct stack *stack = builder->stack;
+	struct dso *last = NULL;
+	u32 at = builder->first_user_frame;
+
+	for (struct dso *dso; at < stack->count &&
+			      (dso = machine_location(builder->machine, stack->locations[at])->dso);
+	     at++)
+		last = dso;
+	if (!last || stack->count == builder->max_frames)
+		return;
+	stack->is_suspect = at == builder->first_user_frame + 1 ||
+			    (at < stack->count && !starts_with(last->short_name, "libc."));
+	last->broken_chains += stack->is_suspect;
+}
+
+static void judge_chain(struct builder *builder)
+{
+	const struct sample *sample = builder->sample;
+	struct stack *stack = builder->stack;
+	u32 kernel_limit = sample->event->attr.sample_max_stack ?: PERF_MAX_STACK_DEPTH;
+
+	if (sample->callchain.count &&
+	    word_at(sample->callchain, sample->callchain.count - 1) == CONTEXT_CUT)
+		stack->end = WALK_PAST_COPY;
+	else if (event_was_unwound(sample->event))
+		return;
+	else if (stack->count == kernel_limit && stack->count < builder->max_frames)
+		stack->end = WALK_TOO_DEEP;
+	else
+		judge_frame_pointers(builder);
+}
+
+struct sonde_error *machine_sample_stack(struct machine *machine, const struct thread *thread,
+					 const struct sample *sample, u32 max_frames,
+					 struct stack *stack)
+{
+	struct builder builder = {
+		machine, thread, sample, stack, MIN(max_frames, (u32)MAX_STACK_FRAMES), 0};
+	bool has_branch_stack = sample->branches.count && (sample->event->attr.branch_sample_type &
+							   PERF_SAMPLE_BRANCH_CALL_STACK);
+	/* A thread that is leaving or changing its program has registers but no stack. */
+	bool can_unwind = event_has_stack_copies(sample->event) && sample->user_registers.abi &&
+			  (sample->stack.size || (sample_cpumode(sample) == PERF_RECORD_MISC_USER &&
+						  sample->event->attr.exclude_callchain_user));
+
+	stack->count = 0;
+	stack->end = WALK_WHOLE;
+	stack->is_suspect = false;
+	TRY(add_chain(&builder, sample->callchain, has_branch_stack || can_unwind));
+	if (has_branch_stack)
+		return add_branch_frames(&builder);
+	if (can_unwind) {
+		TRY(add_unwound_frames(&builder));
+		if (stack->end != WALK_UNSUPPORTED)
+			return NULL;
+		/* The kernel's own user frames, if it gave any, are better than none. */
+		stack->count = builder.first_user_frame = 0;
+		return add_chain(&builder, sample->callchain, false);
+	}
+	TRY(add_chain(&builder, sample->deferred_callchain, false));
+	judge_chain(&builder);
+	return NULL;
+}

@@ -1,0 +1,63 @@
+/* The threads and processes of a machine, as they come and go. */
+#pragma once
+
+#include "base/interner.h"
+#include "machine/maps.h"
+#include "perfdata/record.h"
+
+struct address_space {
+	struct maps maps;
+	/* A thread inside execve() still has the old program's frames. These go at its next user
+	 * sample. */
+	struct maps before_exec;
+	/* Never 0. Spaces with one version hold the same mappings, so look-ups can be cached by it.
+	 */
+	u64 version;
+};
+
+struct process {
+	u32 pid;
+	u32 thread_count;
+	struct address_space space;
+};
+
+struct thread {
+	u32 pid, tid;
+	u32 comm; /* see tasks_comm() */
+	bool has_name;
+	bool has_exited;
+	struct process *process;
+};
+
+/* The kernel samples a thread for a moment after its EXIT record, so the latest are kept. */
+enum {
+	EXITED_THREADS_KEPT = 1024
+};
+
+struct tasks {
+	struct intmap threads, processes;
+	struct interner comms;
+	u64 last_version;
+	bool keeps_exited; /* all of them, for samples that are written after the fact */
+	u32 exited[EXITED_THREADS_KEPT];
+	u64 exit_count;
+};
+
+/* Makes up a thread that no record told of. It lasts until the next FORK or EXIT is applied. */
+MUST_USE struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid,
+					  struct thread **thread);
+
+/* For COMM, FORK and EXIT records. */
+MUST_USE struct sonde_error *tasks_apply(struct tasks *tasks, const struct record *record);
+void tasks_deinit(struct tasks *tasks);
+
+/* A thread with no known name is ":TID". The text lasts as long as the tasks. */
+static inline const char *tasks_comm(const struct tasks *tasks, u32 comm)
+{
+	return (const char *)interner_get(&tasks->comms, comm).data;
+}
+
+static inline void tasks_note_change(struct tasks *tasks, struct address_space *space)
+{
+	space->version = ++tasks->last_version;
+}

@@ -1,0 +1,120 @@
+/*
+ * profile: a recording reduced to its distinct stacks, each with its weight. Its size follows the
+ * number of those, not the number of samples. Views build their trees and tables from it.
+ *
+ *   profile.h    the rows, and their frames once they are named
+ *   call_tree.h  chains of frames merged into a tree, as far as they weigh enough
+ */
+#pragma once
+
+#include "machine/session.h"
+
+/* Appends text that tells samples apart, such as a tracepoint's fields. */
+typedef struct sonde_error *label_function(void *context, struct session *session,
+					   struct out *label);
+
+struct profile_options {
+	bool has_stacks;	  /* or else only the sampled address counts */
+	bool has_threads;	  /* or else pid and tid are 0, and threads of one name merge */
+	bool has_cpus;		  /* or else cpu is 0 */
+	bool has_lines;		  /* for every frame */
+	bool ignores_code_filter; /* the caller applies the filter's dsos and symbols itself */
+	label_function *label;	  /* may be NULL */
+	void *label_context;
+};
+
+/* What a row's samples have in common. */
+struct profile_row {
+	u32 event; /* its index */
+	u32 comm;  /* see tasks_comm() */
+	u32 pid, tid, cpu;
+	u32 label;  /* see profile_label() */
+	u32 leaf;   /* the location of the sampled address */
+	u16 is_cut; /* the stack does not reach its outermost frame */
+	u16 depth;
+	u32 locations[]; /* innermost first; as a rule the first is the leaf */
+};
+
+struct weight {
+	u64 period, samples;
+};
+
+/* A function at a location: the symbol's, or one that was inlined there. */
+struct frame {
+	u32 location;
+	u32 function; /* or NO_FUNCTION */
+	u32 source;   /* its index in the location's source frames, if it has any */
+	bool is_inlined;
+};
+
+struct profile {
+	struct session *session;
+	struct profile_options options;
+	struct interner rows, labels;
+	VEC(struct weight) weights; /* by row; none for a row that the filter drops */
+	VEC(struct weight) totals;  /* by event, before filtering by thread and code */
+	struct intmap last_comms;   /* tid -> its last comm + 1, with has_threads */
+	VEC(struct frame) frames;
+	VEC(u32) first_frames; /* by location, and one more: its frames, innermost first */
+};
+
+/* Reads the session to its end, and names every frame. The session must outlive the profile. */
+MUST_USE struct sonde_error *profile_create(struct session *session,
+					    const struct profile_options *options,
+					    struct profile **profile);
+void profile_destroy(struct profile *profile);
+DEFINE_AUTO(profile)
+
+static inline u32 profile_row_count(const struct profile *profile)
+{
+	return interner_count(&profile->rows);
+}
+
+/* Rows come in the order of their first samples. */
+static inline const struct profile_row *profile_row(const struct profile *profile, u32 row)
+{
+	return (const struct profile_row *)interner_get(&profile->rows, row).data;
+}
+
+static inline struct bytes profile_label(const struct profile *profile,
+					 const struct profile_row *row)
+{
+	return interner_get(&profile->labels, row->label);
+}
+
+static inline const struct recorded_event *profile_event(const struct profile *profile, u32 event)
+{
+	return session_recording(profile->session)->events.list.items[event];
+}
+
+/* The frame of the location's own symbol. */
+static inline u32 profile_outer_frame(const struct profile *profile, u32 location)
+{
+	return profile->first_frames.items[location + 1] - 1;
+}
+
+static inline const struct location *frame_location(const struct profile *profile,
+						    const struct frame *frame)
+{
+	return machine_location(profile->session->machine, frame->location);
+}
+
+/* NULL if nothing is known. It has a file and a line only with has_lines. */
+static inline const struct source_frame *frame_source(const struct profile *profile,
+						      const struct frame *frame)
+{
+	const struct location *location = frame_location(profile, frame);
+
+	return frame->source < location->source.count ? &location->source.frames[frame->source]
+						      : NULL;
+}
+
+struct frame_list {
+	VEC(u32) frames;
+};
+
+/* Appends the frames of a row's stack, innermost first, inlined ones too where the session says so.
+ */
+MUST_USE struct sonde_error *profile_append_frames(const struct profile *profile,
+						   const struct profile_row *row,
+						   struct frame_list *list);
