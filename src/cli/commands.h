@@ -1,1 +1,3 @@
 /* Every command, in the order of `sonde --help`. The includer defines COMMAND. */
+COMMAND(stat)
+COMMAND(list)

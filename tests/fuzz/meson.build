@@ -1,5 +1,7 @@
 # One libFuzzer target for each fuzz_NAME.c; tools/fuzz builds and runs them.
 fuzz_targets = []
+fuzz_targets += 'tracefmt'
+fuzz_targets += 'tracing_data'
 
 foreach name : fuzz_targets
   if get_option('fuzzers')

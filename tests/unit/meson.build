@@ -4,6 +4,8 @@ cmocka = dependency('cmocka', required: false)
 unit_tests = []
 unit_tests += 'base'
 unit_tests += 'kernel'
+unit_tests += 'stat'
+unit_tests += 'tracefmt'
 unit_tests += 'tracefmt_corpus'
 unit_tests += 'types'
 

@@ -1,0 +1,237 @@
+#include "stat/stat.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "cli/options.h"
+
+struct flags {
+	struct stat_options stat;
+	struct event_list events;
+	const char *output, *cgroups;
+	unsigned log_fd, detail;
+	bool appends, counts_nothing, scales, all_user, all_kernel;
+	bool aggregates[AGGREGATE_SOCKET + 1];
+};
+
+static struct sonde_error *add_events(void *events, const char *text)
+{
+	return event_list_parse(events, text);
+}
+
+static struct sonde_error *add_filter(void *events, const char *text)
+{
+	return event_list_filter(events, text);
+}
+
+static struct sonde_error *add_detail(void *level, const char *value)
+{
+	*(unsigned *)level = *value == '1' ? *(unsigned *)level + 1 : 0;
+	return NULL;
+}
+
+static int parse(struct flags *flags, int *argc, char ***argv)
+{
+	struct stat_options *stat = &flags->stat;
+	const struct option_spec options[] = {
+		OPT_CALL('e', "event", "EVENTS", add_events, &flags->events,
+			 "what to count; see `sonde list`"),
+		OPT_CALL(0, "filter", "FILTER", add_filter, &flags->events,
+			 "count the tracepoints of the last -e only when this holds"),
+		OPT_CALL_SWITCH('d', "detailed", add_detail, &flags->detail,
+				"add cache events; more with -dd and -ddd"),
+		OPT_BOOL('n', "null", &flags->counts_nothing, "count nothing, and show only times"),
+		OPT_BOOL(0, "all-user", &flags->all_user, "count in user space only"),
+		OPT_BOOL(0, "all-kernel", &flags->all_kernel, "count in the kernel only"),
+		OPT_STRING('p', "pid", "PIDS", &stat->target.pids, "observe running processes"),
+		OPT_STRING('t', "tid", "TIDS", &stat->target.tids, "observe running threads"),
+		OPT_BOOL('a', "all-cpus", &stat->target.all_cpus, "observe every CPU"),
+		OPT_STRING('C', "cpu", "CPUS", &stat->target.cpus,
+			   "observe these CPUs, as in 0-3,8"),
+		OPT_STRING('G', "cgroup", "NAMES", &flags->cgroups,
+			   "count in a cgroup only: one for all events, or one for each"),
+		OPT_BOOL('i', "no-inherit", &stat->no_inherit,
+			 "leave out new threads and children"),
+		OPT_UNSIGNED('r', "repeat", "N", &stat->runs,
+			     "run N times, and show means with their errors; 0 is for ever"),
+		OPT_BOOL(0, "table", &stat->style.shows_each_run, "with -r, show each run's time"),
+		OPT_STRING(0, "pre", "COMMAND", &stat->before, "a shell command before each run"),
+		OPT_STRING(0, "post", "COMMAND", &stat->after, "a shell command after each run"),
+		OPT_BOOL('S', "sync", &stat->syncs, "call sync() before each run"),
+		OPT_UNSIGNED('I', "interval-print", "MS", &stat->interval_ms,
+			     "show counts this often"),
+		OPT_UNSIGNED(0, "interval-count", "N", &stat->interval_count,
+			     "stop after N intervals"),
+		OPT_BOOL(0, "summary", &stat->has_summary, "with -I, show the totals too"),
+		OPT_UNSIGNED('D', "delay", "MS", &stat->delay_ms, "start counting after this long"),
+		OPT_UNSIGNED(0, "timeout", "MS", &stat->timeout_ms, "stop after this long"),
+		OPT_BOOL('A', "no-aggr", &flags->aggregates[AGGREGATE_CPU], "a line for each CPU"),
+		OPT_BOOL(0, "per-core", &flags->aggregates[AGGREGATE_CORE], "a line for each core"),
+		OPT_BOOL(0, "per-die", &flags->aggregates[AGGREGATE_DIE], "a line for each die"),
+		OPT_BOOL(0, "per-socket", &flags->aggregates[AGGREGATE_SOCKET],
+			 "a line for each socket"),
+		OPT_BOOL(0, "per-thread", &flags->aggregates[AGGREGATE_THREAD],
+			 "a line for each thread of -p or -t"),
+		OPT_BOOL(0, "scale", &flags->scales,
+			 "--no-scale shows multiplexed counts as they are"),
+		OPT_BOOL('B', "big-num", &stat->style.groups_digits,
+			 "--no-big-num leaves out the locale's thousands separator"),
+		OPT_STRING('x', "field-separator", "TEXT", &stat->style.separator, "print CSV"),
+		OPT_BOOL('j', "json-output", &stat->style.is_json, "print a JSON object a line"),
+		OPT_STRING('o', "output", "FILE", &flags->output,
+			   "write here, not to standard error"),
+		OPT_BOOL(0, "append", &flags->appends, "with -o, add to the file"),
+		OPT_UNSIGNED(0, "log-fd", "FD", &flags->log_fd, "write to this descriptor"),
+		OPT_REFUSED(
+			"-b --bpf-prog -M --metrics -T --transaction -v --verbose --bpf-attr-map "
+			"--bpf-counters --control --cputype --for-each-cgroup --hybrid-merge "
+			"--interval-clear --iostat --metric-no-group --metric-no-merge "
+			"--metric-no-threshold --metric-only --no-csv-summary --no-merge "
+			"--per-cache --per-cluster --per-node --percore-show-thread --quiet "
+			"--record-tpebs --smi-cost --td-level --topdown"),
+		OPT_END,
+	};
+
+	return options_parse(&stat_command, options, argc, argv);
+}
+
+static struct sonde_error *choose_aggregation(struct flags *flags)
+{
+	struct stat_options *stat = &flags->stat;
+	bool has_tasks = stat->target.pids || stat->target.tids;
+	bool has_cpus =
+		!has_tasks && (stat->target.all_cpus || stat->target.cpus || !stat->command);
+
+	for (size_t i = 0; i < ARRAY_LEN(flags->aggregates); i++) {
+		if (flags->aggregates[i] && stat->aggregation)
+			return error_new("only one of -A and the --per flags may be given");
+		stat->aggregation = flags->aggregates[i] ? i : stat->aggregation;
+	}
+	if (stat->aggregation == AGGREGATE_THREAD)
+		return has_tasks ? NULL : error_new("--per-thread needs -p or -t");
+	if ((stat->aggregation || flags->cgroups) && !has_cpus)
+		return error_new("-A, -G, --per-core, --per-die and --per-socket need -a or -C");
+	return NULL;
+}
+
+static struct sonde_error *check(struct flags *flags)
+{
+	const struct stat_options *stat = &flags->stat;
+	const char *first = stat->command ? stat->command[0] : "";
+
+	if (!strcmp(first, "record") || !strcmp(first, "report"))
+		return error_new(
+			"perf's 'stat %s' is not supported; a program of that name needs its path",
+			first);
+	if (stat->style.separator && stat->style.is_json)
+		return error_new("-x and -j exclude each other");
+	if (flags->output && flags->log_fd != STDERR_FILENO)
+		return error_new("-o and --log-fd exclude each other");
+	if (flags->all_user && flags->all_kernel)
+		return error_new("--all-user and --all-kernel exclude each other");
+	if (flags->counts_nothing && (flags->events.events.count || flags->detail))
+		return error_new("-n excludes -e and -d");
+	if (stat->runs != 1 && !stat->command)
+		return error_new("-r needs a command");
+	if (stat->style.shows_each_run && stat->runs < 2)
+		return error_new("--table needs -r with at least 2");
+	if ((stat->interval_count || stat->has_summary) && !stat->interval_ms)
+		return error_new("--interval-count and --summary need -I");
+	return choose_aggregation(flags);
+}
+
+static struct sonde_error *assign_cgroups(struct event_list *events, const char *names)
+{
+	struct span rest = span_of(names), name = rest;
+	bool is_one_for_all = !strchr(names, ',');
+
+	vec_foreach(event, &events->events) {
+		if (!span_next(&rest, ',', &name) && !is_one_for_all)
+			break;
+		if (name.length)
+			TRY_ALLOC(event->cgroup =
+					  arena_copy(&events->arena, name.text, name.length));
+	}
+	return rest.length ? error_new("-G names more cgroups than there are events") : NULL;
+}
+
+static struct sonde_error *complete_events(struct flags *flags)
+{
+	if (!flags->events.events.count && !flags->counts_nothing)
+		TRY(stat_add_default_events(&flags->events));
+	TRY(stat_add_detailed_events(&flags->events, flags->detail));
+	vec_foreach(event, &flags->events.events) {
+		if (!flags->all_user && !flags->all_kernel)
+			break;
+		event->attr.exclude_kernel = flags->all_user;
+		event->attr.exclude_user = flags->all_kernel;
+		event->levels_chosen = true;
+	}
+	return flags->cgroups ? assign_cgroups(&flags->events, flags->cgroups) : NULL;
+}
+
+static struct sonde_error *count(struct flags *flags, int *status)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(flags->log_fd);
+	AUTO_CLOSE int file = -1;
+
+	TRY(complete_events(flags));
+	if (flags->output && strcmp(flags->output, "-") != 0) {
+		out.fd = file =
+			open(flags->output,
+			     O_WRONLY | O_CREAT | O_CLOEXEC | (flags->appends ? O_APPEND : O_TRUNC),
+			     DEFFILEMODE);
+		if (file < 0)
+			return error_system(errno, "%s", flags->output);
+		if (!flags->stat.style.is_json)
+			out_printf(&out, "# started on %s\n", ctime(&(time_t){time(NULL)}));
+	} else if (fcntl(out.fd, F_GETFD) < 0) {
+		return error_system(errno, "descriptor %d", out.fd);
+	}
+	return stat_run(&flags->stat, &flags->events, &out, &cli_warnings, status);
+}
+
+static void flags_deinit(struct flags *flags)
+{
+	event_list_deinit(&flags->events);
+}
+
+static int run(int argc, char **argv)
+{
+	CLEANUP(flags_deinit)
+	struct flags flags = {.stat = {.runs = 1, .style.groups_digits = true},
+			      .log_fd = STDERR_FILENO,
+			      .scales = true};
+	struct stat_options *stat = &flags.stat;
+	int status = parse(&flags, &argc, &argv);
+
+	if (status != OPTIONS_PARSED)
+		return status;
+	stat->command = argc ? argv : NULL;
+	stat->no_scaling = !flags.scales;
+	if (stat->style.separator && !strcmp(stat->style.separator, "\\t"))
+		stat->style.separator = "\t";
+
+	struct sonde_error *error = check(&flags);
+
+	if (error)
+		return cli_usage_failure(&stat_command, error);
+	error = count(&flags, &status);
+	return error ? cli_finish(error) : status;
+}
+
+const struct command stat_command = {
+	.name = "stat",
+	.summary = "count events in a command, a process or the whole machine",
+	.usage = "[OPTION]... [--] COMMAND [ARG]...\n"
+		 "[OPTION]... (-p PIDS | -t TIDS | -a | -C CPUS) [[--] COMMAND [ARG]...]",
+	.description =
+		"Counts go to standard error, as perf's do, and the exit status is the command's.",
+	.examples = "sonde stat -- make\n"
+		    "sonde stat -r 10 -e task-clock,page-faults -- ./app\n"
+		    "sonde stat -e 'syscalls:sys_enter_*' -p 1234 -- sleep 5\n"
+		    "sonde stat -a -I 1000 -x, -e context-switches",
+	.run = run,
+};

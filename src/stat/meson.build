@@ -1,0 +1,7 @@
+engine_sources += files(
+  'list.c',
+  'metrics.c',
+  'print.c',
+  'stat.c',
+  'tally.c',
+)

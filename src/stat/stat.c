@@ -1,0 +1,336 @@
+#include "stat/stat.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+
+#include "kernel/child.h"
+#include "kernel/perf_open.h"
+#include "kernel/signals.h"
+
+#define NS_PER_MS (NS_PER_SECOND / 1000)
+#define NEVER UINT64_MAX
+
+/* Nothing tells of the end of a task that is not our child, so we look this often. */
+#define TASK_CHECK_NS (50 * NS_PER_MS)
+
+struct session {
+	const struct stat_options *options;
+	struct event_list *events;
+	struct out *out;
+	const struct warning_sink *warnings;
+	struct signals signals;
+	struct tally totals, interval;
+	bool is_interrupted;
+	int status;
+};
+
+struct run {
+	struct child child;
+	struct target target;
+	struct counters counters;
+	VEC(struct counter_value) values; /* as last read */
+	u64 start_ns, read_ns;
+	u64 interval_number;
+};
+
+struct sonde_error *stat_add_default_events(struct event_list *events)
+{
+	static const char *const stalls[] = {"stalled-cycles-frontend", "stalled-cycles-backend"};
+
+	TRY(event_list_parse(events,
+			     "task-clock,context-switches,cpu-migrations,page-faults,cycles"));
+	for (size_t i = 0; i < ARRAY_LEN(stalls); i++) {
+		struct perf_event_attr attr = {.type = PERF_TYPE_HARDWARE,
+					       .size = EVENT_ATTR_SIZE,
+					       .config = PERF_COUNT_HW_STALLED_CYCLES_FRONTEND + i};
+
+		if (!perf_try_attr(&attr))
+			TRY(event_list_parse(events, stalls[i]));
+	}
+	return event_list_parse(events, "instructions,branches,branch-misses");
+}
+
+struct sonde_error *stat_add_detailed_events(struct event_list *events, unsigned level)
+{
+	static const char *const details[] = {
+		"L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+		("L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,"
+		 "iTLB-load-misses"),
+		"L1-dcache-prefetches,L1-dcache-prefetch-misses",
+	};
+
+	for (size_t i = 0; i < MIN(level, ARRAY_LEN(details)); i++)
+		TRY(event_list_parse(events, details[i]));
+	return NULL;
+}
+
+static u64 now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static void run_deinit(struct run *run)
+{
+	child_deinit(&run->child);
+	counters_deinit(&run->counters);
+	target_deinit(&run->target);
+	vec_deinit(&run->values);
+}
+
+static struct sonde_error *open_counters(struct session *session, struct run *run)
+{
+	const struct stat_options *options = session->options;
+
+	/* Later runs would only repeat the first one's warnings. */
+	const struct warning_sink *warnings =
+		session->totals.places.count ? NULL : session->warnings;
+
+	TRY(target_init(&run->target, &options->target, run->child.pid, warnings));
+	vec_foreach(event, &session->events->events) {
+		event->attr.disabled = 1;
+		event->attr.inherit =
+			event->terms.has_inherit ? event->attr.inherit : !options->no_inherit;
+		event->attr.enable_on_exec =
+			run->target.kind == TARGET_COMMAND && !options->delay_ms;
+		event->attr.read_format =
+			PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	}
+	run->counters = (struct counters){
+		.list = session->events, .skip_unsupported = true, .warnings = warnings};
+	TRY(counters_open(&run->counters, &run->target));
+	vec_foreach(counter, &run->counters.open) {
+		TRY(tally_place_counter(&session->totals, counter));
+		TRY(tally_place_counter(&session->interval, counter));
+	}
+	TRY_ALLOC(vec_extend_to(&run->values, run->counters.open.count));
+	return NULL;
+}
+
+/* Those on the command start by themselves at its exec, so that none of sonde is counted. */
+static void start_counters(struct run *run)
+{
+	const struct counters *counters = &run->counters;
+
+	for (size_t i = counters->open.count; i--;) {
+		const struct counter *counter = &counters->open.items[i];
+
+		if (counter->tid == -1 ||
+		    !counters->list->events.items[counter->event].attr.enable_on_exec)
+			ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+	run->start_ns = run->read_ns = now_ns();
+}
+
+/* Adds what each counter has counted since it was last read to the interval. */
+static struct sonde_error *read_counters(struct session *session, struct run *run)
+{
+	for (size_t i = 0; i < run->counters.open.count; i++) {
+		const struct counter *counter = &run->counters.open.items[i];
+		struct counter_value *last = &run->values.items[i], value;
+
+		TRY(counter_read(&run->counters, counter, &value));
+		/* A pinned event that lost its place reads as zeros. */
+		if (value.enabled_ns < last->enabled_ns)
+			value = *last;
+		tally_add(
+			&session->interval, counter,
+			(struct counter_value){.count = value.count - last->count,
+					       .enabled_ns = value.enabled_ns - last->enabled_ns,
+					       .running_ns = value.running_ns - last->running_ns});
+		*last = value;
+	}
+	return NULL;
+}
+
+static struct sonde_error *end_interval(struct session *session, struct run *run, u64 time_ns)
+{
+	tally_clear(&session->interval);
+	TRY(read_counters(session, run));
+	TRY(tally_close_run(&session->interval,
+			    (struct run_times){.elapsed_ns = time_ns - run->read_ns}));
+	run->read_ns = time_ns;
+	if (!session->options->interval_ms)
+		return NULL;
+	print_interval(session->out, &session->options->style, &session->interval,
+		       run->interval_number++, time_ns - run->start_ns);
+	return out_flush(session->out);
+}
+
+/* Waits until the time comes, or else until the run is over, and then gives false. */
+static bool wait_until(struct session *session, struct run *run, u64 deadline_ns)
+{
+	bool watches_tasks = !run->child.pid && run->target.kind == TARGET_TASKS;
+
+	for (u64 now; (now = now_ns()) < deadline_ns;) {
+		u64 wait_ns = MIN(deadline_ns - now, watches_tasks ? TASK_CHECK_NS : INT32_MAX);
+
+		ppoll(&(struct pollfd){.fd = session->signals.fd, .events = POLLIN}, 1,
+		      &(struct timespec){wait_ns / NS_PER_SECOND, wait_ns % NS_PER_SECOND}, NULL);
+		session->is_interrupted |= signals_take(&session->signals) & SIGNAL_STOP;
+		if ((run->child.pid && child_has_ended(&run->child)) || session->is_interrupted ||
+		    (watches_tasks && target_has_ended(&run->target)))
+			return false;
+	}
+	return true;
+}
+
+/* Prints every interval but the last. */
+static struct sonde_error *observe(struct session *session, struct run *run)
+{
+	const struct stat_options *options = session->options;
+	u64 step = options->interval_ms * NS_PER_MS;
+	u64 end = options->timeout_ms ? run->start_ns + options->timeout_ms * NS_PER_MS : NEVER;
+
+	for (u64 tick = step ? run->start_ns + step : NEVER;
+	     wait_until(session, run, MIN(tick, end)) && tick < end &&
+	     run->interval_number + 1 != options->interval_count;) {
+		TRY(end_interval(session, run, now_ns()));
+		/* Ticks that were missed, as under a debugger, are not made up for. */
+		tick += step * ((run->read_ns - tick) / step + 1);
+	}
+	return NULL;
+}
+
+static struct sonde_error *start(struct session *session, struct run *run, bool *is_running)
+{
+	unsigned delay_ms = session->options->delay_ms;
+
+	*is_running = true;
+	if (!delay_ms)
+		start_counters(run);
+	if (run->child.pid)
+		TRY(child_release(&run->child));
+	if (!delay_ms)
+		return NULL;
+	*is_running = wait_until(session, run, now_ns() + delay_ms * NS_PER_MS);
+	run->start_ns = run->read_ns = now_ns();
+	if (*is_running)
+		start_counters(run);
+	return NULL;
+}
+
+static struct sonde_error *finish(struct session *session, struct run *run)
+{
+	struct run_times times = {.elapsed_ns = now_ns() - run->start_ns};
+
+	counters_disable(&run->counters);
+	TRY(end_interval(session, run, run->start_ns + times.elapsed_ns));
+	for (size_t i = 0; i < run->counters.open.count; i++)
+		tally_add(&session->totals, &run->counters.open.items[i], run->values.items[i]);
+	if (run->child.pid) {
+		/* A command that we end for reaching a limit has not failed. */
+		bool has_status = run->child.ended || session->is_interrupted;
+
+		if (!run->child.ended)
+			child_terminate(&run->child);
+		session->status = has_status ? child_exit_status(&run->child) : 0;
+		times.has_usage = run->target.kind == TARGET_COMMAND;
+		times.user_ns = run->child.user_ns;
+		times.system_ns = run->child.system_ns;
+	}
+	return tally_close_run(&session->totals, times);
+}
+
+static struct sonde_error *run_once(struct session *session)
+{
+	CLEANUP(run_deinit) struct run run = {0};
+	bool is_running;
+
+	if (session->options->syncs)
+		sync();
+	if (session->options->command)
+		TRY(child_start(&run.child, session->options->command, STDOUT_FILENO));
+	TRY(open_counters(session, &run));
+	TRY(start(session, &run, &is_running));
+	if (is_running)
+		TRY(observe(session, &run));
+	return finish(session, &run);
+}
+
+static struct sonde_error *run_shell(const char *command)
+{
+	CLEANUP(child_deinit) struct child child = {0};
+	char *argv[] = {"/bin/sh", "-c", (char *)command, NULL};
+
+	if (!command)
+		return NULL;
+	TRY(child_start(&child, argv, STDOUT_FILENO));
+	TRY(child_release(&child));
+	child_wait(&child);
+	if (child_exit_status(&child))
+		return error_new("'%s' ended with status %d", command, child_exit_status(&child));
+	return NULL;
+}
+
+static void out_subject(struct out *out, const struct stat_options *options)
+{
+	const struct target_options *target = &options->target;
+
+	if (target->pids || target->tids) {
+		out_printf(out, "%s id '%s'", target->pids ? "process" : "thread",
+			   target->pids ?: target->tids);
+	} else if (target->cpus && !target->all_cpus) {
+		out_printf(out, "'CPU(s) %s'", target->cpus);
+	} else if (target->all_cpus || !options->command) {
+		out_string(out, "'system wide'");
+	} else {
+		for (char **word = options->command; *word; word++)
+			out_printf(out, "%c%s", word == options->command ? '\'' : ' ', *word);
+		out_char(out, '\'');
+	}
+}
+
+static struct sonde_error *print(struct session *session)
+{
+	const struct stat_options *options = session->options;
+	CLEANUP(out_deinit) struct out subject = {0};
+
+	out_subject(&subject, options);
+	TRY_ALLOC(out_text(&subject));
+	if (!options->interval_ms || options->has_summary)
+		print_totals(session->out, &options->style, &session->totals, subject.data);
+	tally_clear(&session->totals);
+	return out_flush(session->out);
+}
+
+static void session_deinit(struct session *session)
+{
+	signals_deinit(&session->signals);
+	tally_deinit(&session->totals);
+	tally_deinit(&session->interval);
+}
+
+struct sonde_error *stat_run(const struct stat_options *options, struct event_list *events,
+			     struct out *out, const struct warning_sink *warnings, int *status)
+{
+	struct tally empty = {.events = events,
+			      .aggregation = options->aggregation,
+			      .scales = !options->no_scaling};
+	CLEANUP(session_deinit)
+	struct session session = {options,  events,	     out,
+				  warnings, .totals = empty, .interval = empty};
+	u64 failures = 0, runs = 0;
+
+	TRY(signals_init(&session.signals));
+	while (!session.is_interrupted && (!options->runs || runs < options->runs)) {
+		TRY(run_shell(options->before));
+		TRY(run_once(&session));
+		TRY(run_shell(options->after));
+		runs++;
+		failures += session.status != 0;
+		if (!options->runs)
+			TRY(print(&session));
+	}
+	if (options->runs)
+		TRY(print(&session));
+	if (runs > 1 && failures > (session.status != 0))
+		warning(warnings, "the command failed in %" PRIu64 " of %" PRIu64 " runs", failures,
+			runs);
+	*status = session.status;
+	return NULL;
+}
