@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/text.h"
+
 enum {
 	READ_SIZE = 64 << 10
 };
@@ -122,6 +124,24 @@ struct sonde_error *make_directories(const char *path, mode_t mode)
 		prefix[end] = path[end];
 	}
 	return NULL;
+}
+
+char *path_confined(const char *path)
+{
+	CLEANUP(out_deinit) struct out confined = {0};
+	struct span rest = span_of(path), part;
+
+	while (span_next(&rest, '/', &part)) {
+		if (span_is(part, "..")) {
+			while (confined.size && confined.data[--confined.size] != '/')
+				;
+		} else if (part.length && !span_is(part, ".")) {
+			out_printf(&confined, "%s%.*s", confined.size ? "/" : "", SPAN_ARGS(part));
+		}
+	}
+	if (!confined.size)
+		out_char(&confined, '_');
+	return out_text(&confined) ? TAKE(confined.data) : NULL;
 }
 
 int write_fully(int fd, const void *data, size_t size)

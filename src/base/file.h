@@ -31,5 +31,11 @@ MUST_USE struct sonde_error *file_read_line(const char *path, char *line, size_t
 /* Creates a directory and its missing parents. */
 MUST_USE struct sonde_error *make_directories(const char *path, mode_t mode);
 
+/*
+ * An untrusted path as a relative one that stays under any folder that it is put in, and is never
+ * empty. ".." is resolved by name. The caller frees it. NULL when memory runs out.
+ */
+char *path_confined(const char *path);
+
 /* 0, or an errno value. */
 MUST_USE int write_fully(int fd, const void *data, size_t size);

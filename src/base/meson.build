@@ -6,6 +6,7 @@ engine_sources += files(
   'error.c',
   'escape.c',
   'file.c',
+  'gzip.c',
   'interner.c',
   'intmap.c',
   'out.c',

@@ -1,6 +1,8 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 bool ends_with(const char *text, const char *suffix)
 {
@@ -68,4 +70,15 @@ bool span_to_u64(struct span span, unsigned base, u64 *value)
 	}
 	*value = number;
 	return span.length > 0;
+}
+
+char *text_printf(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	int length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	return length < 0 ? NULL : text;
 }

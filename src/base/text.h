@@ -28,6 +28,9 @@ static inline bool starts_with(const char *text, const char *prefix)
 	return !strncmp(text, prefix, strlen(prefix));
 }
 
+/* The caller frees it. NULL when memory runs out. */
+MUST_USE PRINTF_LIKE(1) char *text_printf(const char *format, ...);
+
 bool ends_with(const char *text, const char *suffix);
 struct span span_trim(struct span span);
 struct span span_without_bom(struct span span);

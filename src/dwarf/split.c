@@ -99,8 +99,7 @@ static struct object *find_package(struct debug_info *info)
 	AUTO_FREE char *path = NULL;
 
 	pthread_mutex_lock(&info->package_lock);
-	if (!info->sought_package &&
-	    asprintf(&path, "%s.dwp", binary_object(info->binary)->path) >= 0)
+	if (!info->sought_package && asprintf(&path, "%s.dwp", binary_path(info->binary)) >= 0)
 		sonde_error_free(binary_open_companion(info->binary, path, &info->package));
 	info->sought_package = true;
 	pthread_mutex_unlock(&info->package_lock);

@@ -44,6 +44,15 @@ static void load_binary(struct dso *dso)
 	__atomic_store_n(&dso->tried_binary, true, __ATOMIC_RELEASE);
 }
 
+static struct sonde_error *load_perf_map(struct dso *dso)
+{
+	const struct binary_search *search = &dso->context->search;
+	AUTO_FREE char *path = perf_map_locate(search, &dso->query);
+
+	TRY_ALLOC(path);
+	return symbols_from_perf_map(path, search->warnings, &dso->own_symbols);
+}
+
 static void load_names(struct dso *dso)
 {
 	const struct binary_search *search = &dso->context->search;
@@ -51,8 +60,7 @@ static void load_names(struct dso *dso)
 	if (dso->tried_names)
 		return;
 	if (dso->kind == DSO_JIT)
-		note_failure(dso, symbols_from_perf_map(dso->query.path, search->warnings,
-							&dso->own_symbols));
+		note_failure(dso, load_perf_map(dso));
 	else if (dso->kind == DSO_KERNEL && (search->kallsyms || !search->vmlinux))
 		note_failure(dso, kernel_load_kallsyms(dso, &dso->own_symbols, &dso->names.shift));
 	dso->names.symbols =

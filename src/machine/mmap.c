@@ -28,7 +28,7 @@ static struct sonde_error *add_dso(struct machine *machine, const struct dso *wa
 	TRY_ALLOC(dso && (dso->name = arena_strdup(arena, wanted->name)));
 	dso->index = machine->dsos.count;
 	dso->query.path = dso->name;
-	dso->query.pid = machine->options.is_live ? (pid_t)pid : 0;
+	dso->query.pid = (pid_t)pid;
 	dso->query.recorded_at_ns = machine->options.recorded_at_ns;
 	dso->query.arch = machine->dso_context.recording->arch;
 	if (dso->kind == DSO_MODULE)

@@ -4,11 +4,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "object/host.h"
 #include "object/hunt.h"
 
-#define DELETED_SUFFIX " (deleted)"
+enum {
+	STATUS_SIZE_MAX = 1 << 20
+};
 
 static struct sonde_error *find_vdso(struct hunt *hunt, struct binary **binary)
 {
@@ -23,10 +26,27 @@ static struct sonde_error *find_vdso(struct hunt *hunt, struct binary **binary)
 		return error_with_errno(ENOENT, "%s: no copy of the 32-bit vDSO", query->path);
 	if (query->build_id.size ? build_id_matches(&query->build_id, &own) : could_be_own)
 		TRY(object_from_memory(query->path, host_vdso_image(), &hunt->found));
+	if (hunt->search->symfs)
+		hunt_path(hunt, "%s/%s", hunt->search->symfs, query->path);
 	hunt_cache(hunt, CACHE_VDSO);
 	hunt_build_id_dir(hunt, search_root(hunt->search), "");
 	hunt_debuginfod(hunt, DOWNLOAD_EXECUTABLE);
 	return hunt_finish(hunt, query->path, binary);
+}
+
+/* Addresses are random, so this also tells a process from a later one with its pid. */
+static bool has_mapping_at(pid_t pid, u64 address)
+{
+	AUTO_FREE char *path = text_printf("/proc/%d/maps", pid);
+	FILE *maps = path ? fopen(path, "re") : NULL;
+	u64 start, end = 0;
+
+	if (!maps)
+		return false;
+	while (end <= address && fscanf(maps, "%" SCNx64 "-%" SCNx64 "%*[^\n]", &start, &end) == 2)
+		;
+	fclose(maps);
+	return address < end && start <= address;
 }
 
 /* A mapped file outlives its name, and the process may see another file system. */
@@ -79,16 +99,18 @@ struct sonde_error *binary_find(const struct binary_search *search,
 
 	TRY_ALLOC(path);
 
+	/* A deleted file's name may have gone to another, which only an id or an inode reveals. */
 	bool can_check = query->build_id.size || query->inode;
 	bool may_use_path = path[0] == '/' && (can_check || !is_deleted || search->symfs);
 
-	/* With nothing to check a file against, the process knows best. */
-	if (may_use_path && (can_check || !query->pid || search->symfs))
+	if (may_use_path && (can_check || search->symfs))
 		hunt_path(&hunt, "%s%s", search_root(search), path);
 
 	bool is_from_process = !hunt.found && query->pid && !search->symfs &&
+			       (!query->start || has_mapping_at(query->pid, query->start)) &&
 			       hunt_in_process(&hunt, path, may_use_path);
 
+	/* With nothing to check a file against, the process knew best, so this comes after it. */
 	if (may_use_path && !can_check && !search->symfs)
 		hunt_path(&hunt, "%s", path);
 	hunt_cache(&hunt, CACHE_ELF);
@@ -121,6 +143,11 @@ void binary_destroy(struct binary *binary)
 {
 	if (!binary)
 		return;
+	vec_foreach(companion, &binary->companions) {
+		free(companion->name);
+		free(companion->source);
+	}
+	vec_deinit(&binary->companions);
 	symbols_destroy(binary->symbols);
 	object_destroy(binary->alt);
 	object_destroy(binary->debug);
@@ -137,4 +164,43 @@ void binary_destroy(struct binary *binary)
 struct object *binary_object(const struct binary *binary)
 {
 	return binary->object;
+}
+
+const char *binary_path(const struct binary *binary)
+{
+	return binary->path;
+}
+
+/* The last number of "NSpid:" is the pid that the process knows itself by. */
+static bool innermost_pid(pid_t pid, u64 *inner)
+{
+	AUTO_FREE char *path = text_printf("/proc/%d/status", pid);
+	CLEANUP(out_deinit) struct out status = {0};
+	struct span line, number = {0};
+
+	if (path)
+		sonde_error_free(file_read(path, STATUS_SIZE_MAX, &status));
+	for (struct span rest = {status.data, status.size}; span_next_line(&rest, &line);) {
+		if (span_next(&line, '\t', &number) && span_is(number, "NSpid:")) {
+			while (span_next(&line, '\t', &number))
+				;
+			return span_to_u64(number, 10, inner);
+		}
+	}
+	return false;
+}
+
+char *perf_map_locate(const struct binary_search *search, const struct binary_query *query)
+{
+	u64 inner;
+
+	if (!search->symfs && query->pid && has_mapping_at(query->pid, query->start) &&
+	    innermost_pid(query->pid, &inner)) {
+		AUTO_FREE char *own =
+			text_printf("/proc/%d/root/tmp/perf-%" PRIu64 ".map", query->pid, inner);
+
+		if (own && !access(own, R_OK))
+			return TAKE(own);
+	}
+	return text_printf("%s%s", search_root(search), query->path);
 }

@@ -7,9 +7,12 @@
 
 #include "object/symbols.h"
 
+/* What the kernel appends to the path of a mapped file that has lost its name. */
+#define DELETED_SUFFIX " (deleted)"
+
 /* Where to look. A zeroed one searches this system alone. It must outlive what it finds. */
 struct binary_search {
-	const char *symfs;     /* a root that stands in for "/" */
+	const char *symfs;     /* a root that stands in for "/"; its .debug is a cache too */
 	const char *cache_dir; /* see build_id_cache_dir(); NULL for no cache */
 	const char *vmlinux;   /* the user's -k */
 	const char *kallsyms;  /* the user's --kallsyms */
@@ -22,7 +25,8 @@ struct binary_search {
 struct binary_query {
 	const char *path; /* as recorded, with any " (deleted)"; "[vdso]" is understood */
 	struct build_id build_id;
-	/* A process on this machine that may still have it mapped, at [start, end). */
+	/* The process that mapped it, at [start, end). It is asked only if it still has it there.
+	 */
 	pid_t pid;
 	u64 start, end;
 	/*
@@ -63,6 +67,9 @@ DEFINE_AUTO(binary)
 /* The file with the code and .eh_frame. */
 struct object *binary_object(const struct binary *binary);
 
+/* Its own name, wherever it was found: the recorded path, without " (deleted)". */
+const char *binary_path(const struct binary *binary);
+
 /* The file with .debug_info, or failing that a .symtab: a separate one, or else binary_object(). */
 struct object *binary_debug_object(struct binary *binary);
 
@@ -73,15 +80,33 @@ MUST_USE struct sonde_error *binary_alt_object(struct binary *binary, struct obj
  * Opens a file that the binary's DWARF names by path, such as a .dwo, under the root that the
  * binary was found in, or else beside it. The caller checks that it belongs, and destroys it.
  */
-MUST_USE struct sonde_error *binary_open_companion(const struct binary *binary, const char *path,
+MUST_USE struct sonde_error *binary_open_companion(struct binary *binary, const char *path,
 						   struct object **object);
+
+struct companion {
+	char *name;   /* an absolute path that binary_open_companion() will try under a symfs */
+	char *source; /* where it was found */
+};
+
+/* Those opened so far. Not while another thread may open more. */
+const struct companion *binary_companions(const struct binary *binary, size_t *count);
 
 MUST_USE struct sonde_error *binary_symbols(struct binary *binary, const struct symbols **symbols);
 
 /*
  * The kallsyms of the kernel with that build id: search->kallsyms, the running kernel's if it is
- * that one, or the cache's copy. The addresses may be those of another boot, so compare _text (or
+ * that one, or a cached copy. The addresses may be those of another boot, so compare _text (or
  * whichever symbol the recording names) with its recorded address.
  */
 MUST_USE struct sonde_error *kallsyms_find(const struct binary_search *search,
 					   const struct build_id *id, struct symbols **symbols);
+
+/* The path that kallsyms_find() reads. The caller frees it. */
+MUST_USE struct sonde_error *kallsyms_locate(const struct binary_search *search,
+					     const struct build_id *id, char **path);
+
+/*
+ * Where the perf map of a process is: at the query's path, or in the process's own /tmp under its
+ * own pid if it still runs in a container. The caller frees it. NULL without memory.
+ */
+char *perf_map_locate(const struct binary_search *search, const struct binary_query *query);

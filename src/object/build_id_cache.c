@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 
@@ -23,23 +22,12 @@ enum {
 	FOLDER_MODE = 0755,
 };
 
-static const char *const entry_names[] = {
+const char *const cache_entry_names[] = {
 	[CACHE_ELF] = "elf",
 	[CACHE_DEBUG] = "debug",
 	[CACHE_VDSO] = "vdso",
 	[CACHE_KALLSYMS] = "kallsyms",
 };
-
-static PRINTF_LIKE(1) char *format_path(const char *format, ...)
-{
-	va_list arguments;
-	char *path;
-
-	va_start(arguments, format);
-	int length = vasprintf(&path, format, arguments);
-	va_end(arguments);
-	return length < 0 ? NULL : path;
-}
 
 char *build_id_cache_dir(void)
 {
@@ -47,7 +35,7 @@ char *build_id_cache_dir(void)
 
 	if (chosen && *chosen)
 		return strdup(chosen);
-	return home && *home ? format_path("%s/.debug", home) : NULL;
+	return home && *home ? text_printf("%s/.debug", home) : NULL;
 }
 
 struct build_id build_id_unpadded(const struct build_id *id)
@@ -61,17 +49,17 @@ struct build_id build_id_unpadded(const struct build_id *id)
 	return *id;
 }
 
-static char *link_path(const char *dir, const struct build_id *id)
+char *build_id_cache_link(const char *dir, const struct build_id *id)
 {
 	struct build_id unpadded = build_id_unpadded(id);
 	struct build_id_text text = build_id_text(&unpadded);
 
-	return format_path("%s/.build-id/%.2s/%s", dir, text.hex, text.hex + 2);
+	return text_printf("%s/.build-id/%.2s/%s", dir, text.hex, text.hex + 2);
 }
 
 char *build_id_cache_path(const char *dir, const struct build_id *id, enum cache_entry entry)
 {
-	AUTO_FREE char *link = link_path(dir, id);
+	AUTO_FREE char *link = build_id_cache_link(dir, id);
 	struct stat status;
 
 	if (!link)
@@ -79,24 +67,18 @@ char *build_id_cache_path(const char *dir, const struct build_id *id, enum cache
 	/* Before perf 4.8 the link led to the one file itself. */
 	if (entry != CACHE_DEBUG && !stat(link, &status) && S_ISREG(status.st_mode))
 		return TAKE(link);
-	return format_path("%s/%s", link, entry_names[entry]);
+	return text_printf("%s/%s", link, cache_entry_names[entry]);
 }
 
 char *build_id_cache_folder(const char *path, const struct build_id *id)
 {
 	struct build_id unpadded = build_id_unpadded(id);
-	CLEANUP(out_deinit) struct out folder = {0};
-	struct span rest = span_of(path), part;
+	AUTO_FREE char *confined = path_confined(path);
 
-	while (span_next(&rest, '/', &part)) {
-		if (!part.length || span_is(part, ".") || span_is(part, ".."))
-			continue;
-		if (!folder.size && span_is(part, ".build-id"))
-			out_char(&folder, '_');
-		out_printf(&folder, "%.*s/", (int)MIN(part.length, NAME_MAX - 1), part.text);
-	}
-	out_string(&folder, build_id_text(&unpadded).hex);
-	return out_text(&folder) ? TAKE(folder.data) : NULL;
+	if (!confined)
+		return NULL;
+	return text_printf("%s%s/%s", starts_with(confined, ".build-id") ? "_" : "", confined,
+			   build_id_text(&unpadded).hex);
 }
 
 /* An entry on its way in. It gets its name only once it is whole, and its link after that. */
@@ -125,13 +107,13 @@ static struct sonde_error *begin(struct addition *addition, const char *dir, con
 				 const struct build_id *id, enum cache_entry entry)
 {
 	AUTO_FREE char *folder = build_id_cache_folder(path, id);
-	AUTO_FREE char *link = link_path(dir, id);
+	AUTO_FREE char *link = build_id_cache_link(dir, id);
 	struct arena *arena = &addition->arena;
 
 	TRY_ALLOC(folder && link);
 	addition->link = arena_strdup(arena, link);
 	addition->link_target = arena_printf(arena, "../../%s", folder);
-	addition->path = arena_printf(arena, "%s/%s/%s", dir, folder, entry_names[entry]);
+	addition->path = arena_printf(arena, "%s/%s/%s", dir, folder, cache_entry_names[entry]);
 	addition->unfinished = arena_printf(arena, "%s/%s/unfinished.%d", dir, folder, gettid());
 	TRY_ALLOC(addition->link && addition->link_target && addition->path &&
 		  addition->unfinished);

@@ -18,10 +18,13 @@ enum cache_entry {
 	CACHE_KALLSYMS,
 };
 
+extern const char *const cache_entry_names[];
+
 /* Where an entry is, if it is there at all. The caller frees it. NULL without memory. */
 char *build_id_cache_path(const char *dir, const struct build_id *id, enum cache_entry entry);
 
-/* PATH/ID, made safe to put under any folder. The caller frees it. NULL without memory. */
+/* The same for DIR/.build-id/I/D, and for PATH/ID, which never leads out of the cache. */
+char *build_id_cache_link(const char *dir, const struct build_id *id);
 char *build_id_cache_folder(const char *path, const struct build_id *id);
 
 /*

@@ -1,4 +1,5 @@
 /* What a binary finds on first use: its debug file, its dwz file and its symbols. */
+#include "base/file.h"
 #include "base/text.h"
 #include "object/hunt.h"
 
@@ -148,22 +149,52 @@ struct sonde_error *binary_alt_object(struct binary *binary, struct object **alt
 	return error;
 }
 
-struct sonde_error *binary_open_companion(const struct binary *binary, const char *path,
+static struct sonde_error *note_companion(struct binary *binary, const char *name,
+					  const char *source)
+{
+	struct companion companion = {strdup(name), strdup(source)};
+
+	pthread_mutex_lock(&binary->companions_lock);
+
+	bool is_noted =
+		companion.name && companion.source && vec_push(&binary->companions, companion);
+
+	pthread_mutex_unlock(&binary->companions_lock);
+	if (is_noted)
+		return NULL;
+	free(companion.name);
+	free(companion.source);
+	return error_no_memory();
+}
+
+struct sonde_error *binary_open_companion(struct binary *binary, const char *path,
 					  struct object **object)
 {
 	CLEANUP(hunt_deinit) struct hunt hunt = {.search = binary->search};
-	const char *opened = binary->object->path, *name = basename(path);
+	const char *opened = binary->object->path;
 	int length = directory_length(binary->path);
+	AUTO_FREE char *name =
+		path[0] == '/' ? strdup(path) : text_printf("%.*s/%s", length, binary->path, path);
+	AUTO_FREE char *confined = name ? path_confined(name) : NULL;
 
-	if (path[0] == '/')
-		hunt_path(&hunt, "%s%s", binary->root, path);
-	else
-		hunt_path(&hunt, "%s%.*s/%s", binary->root, length, binary->path, path);
+	*object = NULL;
+	TRY_ALLOC(confined);
+	hunt_path(&hunt, "%s%s", binary->root, name);
+	hunt_path(&hunt, "%s/%s", binary->root, confined);
 	hunt_path(&hunt, "%s", path);
-	hunt_path(&hunt, "%s%.*s/%s", binary->root, length, binary->path, name);
-	hunt_path(&hunt, "%.*s/%s", directory_length(opened), opened, name);
+	hunt_path(&hunt, "%s%.*s/%s", binary->root, length, binary->path, basename(path));
+	hunt_path(&hunt, "%.*s/%s", directory_length(opened), opened, basename(path));
+	if (!hunt.found)
+		return hunt_failure(&hunt, path);
+	TRY(note_companion(binary, name, hunt.found->path));
 	*object = TAKE(hunt.found);
-	return *object ? NULL : hunt_failure(&hunt, path);
+	return NULL;
+}
+
+const struct companion *binary_companions(const struct binary *binary, size_t *count)
+{
+	*count = binary->companions.count;
+	return binary->companions.items;
 }
 
 static struct sonde_error *load_symbols(struct binary *binary)

@@ -1,9 +1,14 @@
 #include "object/demangle.h"
 
+#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 
 #include "base/text.h"
+
+enum {
+	BINDER_DIGITS_MAX = 3 /* in base 62 */
+};
 
 /* libiberty's two demanglers that write through a callback, and so allocate nothing. */
 typedef int demangler(const char *name, int options, demangle_callbackref write, void *context);
@@ -35,16 +40,83 @@ static bool attempt_with(demangler *run, const char *name, int options, struct o
 	return false;
 }
 
+/* The demangler counts through the lifetimes of a `for<...>` even where it prints nothing. */
+static bool binds_too_many_lifetimes(const char *name)
+{
+	for (const char *at = name; (at = strchr(at + 1, 'G'));) {
+		size_t digits = 0;
+
+		while (isalnum((u8)at[1 + digits]))
+			digits++;
+		if (strchr("FD", at[-1]) && digits > BINDER_DIGITS_MAX && at[1 + digits] == '_')
+			return true;
+	}
+	return false;
+}
+
+/* Spends one of `budget` on each part of a C++ name, as often as it is referred to. */
+static bool is_within(const struct demangle_component *part, size_t *budget)
+{
+	if (!part)
+		return true;
+	if (!(*budget)--)
+		return false;
+	switch (part->type) {
+	case DEMANGLE_COMPONENT_NAME:
+	case DEMANGLE_COMPONENT_OPERATOR:
+	case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+	case DEMANGLE_COMPONENT_EXTENDED_BUILTIN_TYPE:
+	case DEMANGLE_COMPONENT_FIXED_TYPE:
+	case DEMANGLE_COMPONENT_SUB_STD:
+	case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+	case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+	case DEMANGLE_COMPONENT_CHARACTER:
+	case DEMANGLE_COMPONENT_NUMBER:
+	case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+		return true;
+	case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+		return is_within(part->u.s_extended_operator.name, budget);
+	case DEMANGLE_COMPONENT_CTOR:
+		return is_within(part->u.s_ctor.name, budget);
+	case DEMANGLE_COMPONENT_DTOR:
+		return is_within(part->u.s_dtor.name, budget);
+	case DEMANGLE_COMPONENT_LAMBDA:
+	case DEMANGLE_COMPONENT_DEFAULT_ARG:
+		return is_within(part->u.s_unary_num.sub, budget);
+	default:
+		return is_within(part->u.s_binary.left, budget) &&
+		       is_within(part->u.s_binary.right, budget);
+	}
+}
+
+/* Before it prints a pack expansion, the demangler searches all that it refers to. */
+static bool has_huge_pack(const char *name, int options)
+{
+	size_t budget = DEMANGLED_LENGTH_MAX;
+	AUTO_FREE void *memory = NULL;
+
+	if (!strstr(name, "Dp") && !strstr(name, "sp") && !strstr(name, "sZ"))
+		return false;
+
+	const struct demangle_component *tree =
+		cplus_demangle_v3_components(name, options, &memory);
+
+	return !tree || !is_within(tree, &budget);
+}
+
 static bool demangle_bare(struct out *out, const char *name, enum demangle_style style)
 {
 	int options = style == DEMANGLE_FULL ? DMGL_PARAMS | DMGL_ANSI : 0;
 
-	/*
-	 * Legacy Rust names are valid C++ too, so Rust goes first. The C++ demangler's own limit
-	 * refuses every name of over 1,024 characters; MANGLED_LENGTH_MAX bounds its stack instead.
-	 */
-	return attempt_with(rust_demangle_callback, name, options, out) ||
-	       attempt_with(cplus_demangle_v3_callback, name, options | DMGL_NO_RECURSE_LIMIT, out);
+	if (starts_with(name, "_R") && binds_too_many_lifetimes(name))
+		return false;
+	/* Legacy Rust names are valid C++ too, so Rust goes first. */
+	if (attempt_with(rust_demangle_callback, name, options, out))
+		return true;
+	/* This limit refuses every name of over 1,024 characters. Ours bounds the stack instead. */
+	options |= DMGL_NO_RECURSE_LIMIT;
+	return !has_huge_pack(name, options) &&
+	       attempt_with(cplus_demangle_v3_callback, name, options, out);
 }
 
 bool demangle(struct out *out, const char *name, enum demangle_style style)

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "object/internal.h"
 
 void hunt_deinit(struct hunt *hunt)
@@ -132,15 +133,26 @@ bool hunt_path(struct hunt *hunt, const char *format, ...)
 	return hunt->found;
 }
 
+char *symfs_cache_path(const struct binary_search *search, const struct build_id *id,
+		       enum cache_entry entry)
+{
+	AUTO_FREE char *dir = search->symfs ? text_printf("%s/.debug", search->symfs) : NULL;
+
+	return dir ? build_id_cache_path(dir, id, entry) : NULL;
+}
+
 bool hunt_cache(struct hunt *hunt, enum cache_entry entry)
 {
-	if (hunt->found || !hunt->search->cache_dir || !hunt->query.build_id.size)
+	const struct build_id *id = &hunt->query.build_id;
+	const char *dir = hunt->search->cache_dir;
+
+	if (hunt->found || !id->size)
 		return hunt->found;
 
-	AUTO_FREE char *path =
-		build_id_cache_path(hunt->search->cache_dir, &hunt->query.build_id, entry);
+	AUTO_FREE char *brought = symfs_cache_path(hunt->search, id, entry);
+	AUTO_FREE char *own = dir ? build_id_cache_path(dir, id, entry) : NULL;
 
-	return path && hunt_path(hunt, "%s", path);
+	return (brought && hunt_path(hunt, "%s", brought)) || (own && hunt_path(hunt, "%s", own));
 }
 
 bool hunt_build_id_dir(struct hunt *hunt, const char *root, const char *suffix)
@@ -222,6 +234,7 @@ struct sonde_error *hunt_finish(struct hunt *hunt, const char *path, struct bina
 	binary->search = hunt->search;
 	binary->object = TAKE(hunt->found);
 	binary->root_fd = -1;
+	pthread_mutex_init(&binary->companions_lock, NULL);
 	pthread_mutex_init(&binary->debug_state.lock, NULL);
 	pthread_mutex_init(&binary->alt_state.lock, NULL);
 	pthread_mutex_init(&binary->symbols_state.lock, NULL);

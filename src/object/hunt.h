@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/vec.h"
 #include "object/binary.h"
 #include "object/build_id_cache.h"
 
@@ -24,6 +25,8 @@ struct binary {
 	struct object *debug; /* NULL unless it is a separate file */
 	struct object *alt;
 	struct symbols *symbols;
+	VEC(struct companion) companions;
+	pthread_mutex_t companions_lock;
 	struct lazy debug_state, alt_state, symbols_state;
 };
 
@@ -45,6 +48,10 @@ void hunt_deinit(struct hunt *hunt);
 PRINTF_LIKE(2) bool hunt_path(struct hunt *hunt, const char *format, ...);
 bool hunt_cache(struct hunt *hunt, enum cache_entry entry);
 bool hunt_build_id_dir(struct hunt *hunt, const char *root, const char *suffix);
+
+/* The entry in the symfs's own cache, as in an archive. The caller frees it. May be NULL. */
+char *symfs_cache_path(const struct binary_search *search, const struct build_id *id,
+		       enum cache_entry entry);
 
 enum download {
 	DOWNLOAD_EXECUTABLE,

@@ -111,28 +111,45 @@ struct sonde_error *binary_find_module(const struct binary_search *search, const
 	return hunt_finish(&hunt, module, binary);
 }
 
-struct sonde_error *kallsyms_find(const struct binary_search *search, const struct build_id *id,
-				  struct symbols **symbols)
+/* Takes over `path`, which may be NULL, and keeps it if the file is there. */
+static char *if_present(char *path)
+{
+	if (path && !access(path, F_OK))
+		return path;
+	free(path);
+	return NULL;
+}
+
+struct sonde_error *kallsyms_locate(const struct binary_search *search, const struct build_id *id,
+				    char **path)
 {
 	struct build_id running = host_kernel_build_id();
 
-	*symbols = NULL;
-	if (search->kallsyms)
-		return symbols_from_kallsyms(search->kallsyms, symbols);
-	if (build_id_matches(id, &running))
-		return symbols_from_kallsyms("/proc/kallsyms", symbols);
+	*path = NULL;
+	if (search->kallsyms) {
+		TRY_ALLOC(*path = strdup(search->kallsyms));
+		return NULL;
+	}
 	if (!id->size)
-		return error_with_errno(ENOENT, "the kernel's build id is unknown; "
-						"name its symbols with --kallsyms or -k");
-
-	AUTO_FREE char *cached =
-		search->cache_dir ? build_id_cache_path(search->cache_dir, id, CACHE_KALLSYMS)
-				  : NULL;
-
-	if (cached && !access(cached, F_OK))
-		return symbols_from_kallsyms(cached, symbols);
-	return error_with_errno(ENOENT,
-				"the recorded kernel (build id %s) is not the running one; "
-				"name its symbols with --kallsyms or -k",
+		return error_with_errno(ENOENT, "the kernel's build id is unknown");
+	/* A copy that came with the recording has the modules where they then were. */
+	*path = if_present(symfs_cache_path(search, id, CACHE_KALLSYMS));
+	if (!*path && build_id_matches(id, &running))
+		TRY_ALLOC(*path = strdup("/proc/kallsyms"));
+	if (!*path && search->cache_dir)
+		*path = if_present(build_id_cache_path(search->cache_dir, id, CACHE_KALLSYMS));
+	if (*path)
+		return NULL;
+	return error_with_errno(ENOENT, "the recorded kernel (build id %s) is not the running one",
 				build_id_text(id).hex);
+}
+
+struct sonde_error *kallsyms_find(const struct binary_search *search, const struct build_id *id,
+				  struct symbols **symbols)
+{
+	AUTO_FREE char *path = NULL;
+
+	*symbols = NULL;
+	TRY(kallsyms_locate(search, id, &path));
+	return symbols_from_kallsyms(path, symbols);
 }

@@ -2,6 +2,8 @@
 fuzz_targets = []
 fuzz_targets += 'tracefmt'
 fuzz_targets += 'tracing_data'
+fuzz_targets += 'demangle'
+fuzz_targets += 'object'
 
 foreach name : fuzz_targets
   if get_option('fuzzers')
