@@ -36,7 +36,13 @@ test-guests: all
 	@tools/need test guests
 	KERNELS='$(KERNELS)' $(PYTHON) -m pytest -q tests/guest
 
-lint: all
+# Debian's eslint is too old for the page's script, so that and tsc come from npm.
+node_modules: package-lock.json
+	@command -v npm >/dev/null || tools/need npm
+	npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+lint: all node_modules
 	@tools/need test lint
 	tools/lint
 

@@ -1,10 +1,13 @@
 #include "cli/input.h"
 
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <time.h>
 
+#include "base/text.h"
 #include "object/build_id_cache.h"
+#include "view/archive.h"
 
 #define DEFAULT_INPUT "perf.data"
 #define CLEAR_LINE "\r\033[K"
@@ -103,6 +106,8 @@ void input_flags_deinit(struct input_flags *flags)
 {
 	filter_deinit(&flags->session.filter);
 	free(flags->cache_dir);
+	free(flags->archive_dir);
+	free(flags->archive_kallsyms);
 }
 
 static u64 milliseconds_now(void)
@@ -135,16 +140,44 @@ static void show_progress(void *context, u64 done, u64 total)
 		fprintf(stderr, CLEAR_LINE "reading: %.0f MB\r", (double)done / 1e6);
 }
 
+const char *input_path(const struct input_flags *flags)
+{
+	struct stat status;
+
+	if (flags->session.path)
+		return flags->session.path;
+	return !fstat(STDIN_FILENO, &status) && S_ISFIFO(status.st_mode) ? "-" : DEFAULT_INPUT;
+}
+
+static struct sonde_error *use_archive(struct input_flags *flags)
+{
+	struct binary_search *search = &flags->session.machine.search;
+	AUTO_FREE char *path = strdup(flags->session.path);
+
+	TRY_ALLOC(path);
+	if (search->symfs || strcmp(basename(path), DEFAULT_INPUT) != 0)
+		return NULL;
+	TRY_ALLOC(flags->archive_dir = strdup(dirname(path)));
+
+	AUTO_FREE char *note = text_printf("%s/" ARCHIVE_NOTE, flags->archive_dir);
+
+	TRY_ALLOC(note);
+	if (access(note, F_OK))
+		return NULL;
+	search->symfs = flags->archive_dir;
+	TRY_ALLOC(flags->archive_kallsyms = text_printf("%s/" ARCHIVE_KALLSYMS, search->symfs));
+	if (!search->kallsyms && !search->vmlinux && !access(flags->archive_kallsyms, F_OK))
+		search->kallsyms = flags->archive_kallsyms;
+	return NULL;
+}
+
 struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
 			       struct session **session)
 {
 	struct session_options *options = &flags->session;
-	struct stat status;
 
-	if (!options->path)
-		options->path = !fstat(STDIN_FILENO, &status) && S_ISFIFO(status.st_mode)
-					? "-"
-					: DEFAULT_INPUT;
+	options->path = input_path(flags);
+	TRY(use_archive(flags));
 	options->machine.keeps_names_mangled = !flags->demangles;
 	options->machine.search.cache_dir = flags->cache_dir = build_id_cache_dir();
 	if (shows_progress && isatty(STDERR_FILENO)) {

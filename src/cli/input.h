@@ -13,7 +13,7 @@ struct input_flags {
 	struct option_spec options[INPUT_OPTION_COUNT]; /* for OPT_TABLE */
 
 	bool demangles;
-	char *cache_dir;
+	char *cache_dir, *archive_dir, *archive_kallsyms;
 	struct {
 		u64 started_at, shown_at;
 	} progress;
@@ -23,8 +23,11 @@ struct input_flags {
 void input_flags_init(struct input_flags *flags);
 void input_flags_deinit(struct input_flags *flags);
 
+/* -i, or else "-" if standard input is a pipe, or else perf.data. */
+const char *input_path(const struct input_flags *flags);
+
 /*
- * Opens -i, or else standard input if that is a pipe, or else perf.data. Set
+ * Opens input_path(). A recording in an unpacked archive takes its files from there. Set
  * session.machine.preload first. With `shows_progress`, long work draws a line on standard error if
  * that is a terminal.
  */

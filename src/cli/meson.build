@@ -1,4 +1,7 @@
 cli_sources += files(
+  'archive.c',
+  'export.c',
+  'flame.c',
   'help.c',
   'input.c',
   'list.c',
@@ -6,4 +9,6 @@ cli_sources += files(
   'messages.c',
   'options.c',
   'stat.c',
+  'profile_input.c',
+  'result_file.c',
 )

@@ -68,6 +68,22 @@ static inline bool event_is_dummy(const struct recorded_event *event)
 	return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
 }
 
+/* Whether each sample is a wait, as from `perf record --off-cpu`. */
+static inline bool event_is_off_cpu(const struct recorded_event *event)
+{
+	return event->attr.type == PERF_TYPE_SOFTWARE &&
+	       event->attr.config == PERF_COUNT_SW_BPF_OUTPUT && event->name &&
+	       !strcmp(event->name, "offcpu-time");
+}
+
+/* Whether its periods are nanoseconds. */
+static inline bool event_weighs_time(const struct recorded_event *event)
+{
+	return event_is_off_cpu(event) || (event->attr.type == PERF_TYPE_SOFTWARE &&
+					   (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
+					    event->attr.config == PERF_COUNT_SW_TASK_CLOCK));
+}
+
 /* Whether sonde unwound its user stacks while recording: it copied stacks, but kept no copy. */
 static inline bool event_was_unwound(const struct recorded_event *event)
 {

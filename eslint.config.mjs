@@ -1,0 +1,24 @@
+import js from "@eslint/js";
+
+export default [
+  js.configs.recommended,
+  {
+    files: ["src/**/*.js"],
+    languageOptions: { sourceType: "script" },
+    rules: {
+      // The files share one scope. tsc sees them together, and finds undefined names.
+      "no-undef": "off",
+      "eqeqeq": "error",
+      "max-len": ["error", 100],
+      "no-var": "error",
+      "prefer-const": "error",
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
+          property,
+          message: "Names from a recording must stay text.",
+        })),
+      ],
+    },
+  },
+];

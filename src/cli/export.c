@@ -1,0 +1,108 @@
+#include "cli/profile_input.h"
+#include "cli/result_file.h"
+#include "view/flame_profile.h"
+#include "view/pprof.h"
+
+struct export_job {
+	struct profile_input input;
+	const char *format, *output;
+	const char *counts;
+	bool marks_kinds;
+};
+
+static struct sonde_error *write_folded(const struct export_job *job, struct out *out)
+{
+	const struct profile_input *input = &job->input;
+	CLEANUP(flame_deinit) struct flame_graph graph = {0};
+	struct folded_options options = {.marks_kinds = job->marks_kinds};
+
+	/* A wait is one sample however long it is. */
+	options.counts_weight =
+		job->counts ? !strcmp(job->counts, "period")
+			    : event_is_off_cpu(profile_event(input->profile, input->event));
+	TRY(flame_init(&graph));
+	TRY(flame_add_profile(&graph, input->profile, input->event));
+	return flame_write_folded(&graph, options, out);
+}
+
+static struct sonde_error *write_pprof(const struct export_job *job, struct out *out)
+{
+	return pprof_write(job->input.profile, job->input.event_name ? &job->input.event : NULL,
+			   out);
+}
+
+static const struct format {
+	const char *name;
+	bool is_binary, has_lines, has_all_events;
+	struct sonde_error *(*write)(const struct export_job *job, struct out *out);
+} formats[] = {
+	{"folded", .write = write_folded},
+	{"pprof", true, true, true, write_pprof},
+};
+
+static struct sonde_error *run_job(struct export_job *job, const struct format *format)
+{
+	CLEANUP(result_file_deinit) struct result_file file = {0};
+
+	job->input.has_lines = format->has_lines;
+	job->input.shows_all_events = format->has_all_events;
+	TRY(result_file_open(&file, job->output, input_path(&job->input.flags), DEFFILEMODE));
+	if (format->is_binary && isatty(file.out.fd))
+		return error_new("%s is not text: name a file with -o", format->name);
+	TRY(profile_input_read(&job->input));
+	TRY(format->write(job, &file.out));
+	return result_file_commit(&file);
+}
+
+static void export_job_deinit(struct export_job *job)
+{
+	profile_input_deinit(&job->input);
+}
+
+static int run_export(int argc, char **argv)
+{
+	CLEANUP(export_job_deinit) struct export_job job = {.format = "folded", .output = "-"};
+
+	input_flags_init(&job.input.flags);
+
+	const struct option_spec options[] = {
+		OPT_STRING('f', "format", "NAME", &job.format, "folded (the default) or pprof"),
+		OPT_STRING('o', "output", "FILE", &job.output, "default: standard output"),
+		OPT_STRING('e', "event", "NAME", &job.input.event_name,
+			   "default: the first for folded, all for pprof"),
+		OPT_STRING(0, "count", "WHAT", &job.counts,
+			   "folded: end each line with its samples (the default)\n"
+			   "or its period (the default for off-CPU time)"),
+		OPT_BOOL(0, "annotate", &job.marks_kinds,
+			 "folded: end kernel, inlined and JIT frames\nwith _[k], _[i] and _[j]"),
+		OPT_TABLE(job.input.flags.options),
+		OPT_END,
+	};
+	int status = options_parse(&export_command, options, &argc, &argv);
+
+	if (status != OPTIONS_PARSED)
+		return status;
+	if (argc)
+		return cli_usage_error(&export_command,
+				       "unexpected '%s'; name the recording with -i", argv[0]);
+	if (job.counts && strcmp(job.counts, "samples") != 0 && strcmp(job.counts, "period") != 0)
+		return cli_usage_error(&export_command, "--count is samples or period, not '%s'",
+				       job.counts);
+	if ((job.counts || job.marks_kinds) && strcmp(job.format, "folded") != 0)
+		return cli_usage_error(&export_command, "--count and --annotate need -f folded");
+	for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
+		if (!strcmp(job.format, formats[i].name))
+			return cli_finish(run_job(&job, &formats[i]));
+	}
+	return cli_usage_error(&export_command, "the formats are folded and pprof, not '%s'",
+			       job.format);
+}
+
+const struct command export_command = {
+	.name = "export",
+	.summary = "hand a profile to other tools: folded stacks or pprof",
+	.usage = "[-i FILE] [-f folded|pprof] [-o OUT] [OPTION]...",
+	.examples = "sonde export -f folded | flamegraph.pl > flame.svg\n"
+		    "sonde export -i app.data -f pprof -o app.pb.gz",
+	.run = run_export,
+};

@@ -1,0 +1,114 @@
+/*
+ * Flame graphs: stacks of named frames merged into one tree, and written as a page, a picture or
+ * folded text. Threads share the tree, and each has its own counts on it.
+ */
+#pragma once
+
+#include "base/interner.h"
+#include "base/intmap.h"
+#include "base/out.h"
+
+/* Kinds decide colours. The page learns them from flame_kinds. */
+enum flame_kind {
+	FLAME_ROOT,
+	FLAME_THREAD,
+	FLAME_USER,
+	FLAME_INLINED,
+	FLAME_JIT,
+	FLAME_KERNEL,
+	FLAME_UNKNOWN,
+	FLAME_CUT, /* stands in for the callers that a stack has lost */
+	FLAME_KIND_COUNT
+};
+
+struct flame_kind_style {
+	const char *name;
+	u16 hue;
+	u8 saturation;
+	bool is_hatched;
+};
+
+extern const struct flame_kind_style flame_kinds[FLAME_KIND_COUNT];
+
+/* The strings are untrusted. */
+struct flame_frame {
+	const char *name;
+	const char *label; /* shorter, for a narrow box; or the name itself */
+	u32 file;	   /* in `files` */
+	enum flame_kind kind;
+};
+
+struct flame_amount {
+	u64 samples;
+	u64 weight; /* the sum of their periods */
+};
+
+static inline void flame_amount_add(struct flame_amount *sum, struct flame_amount amount)
+{
+	sum->samples += amount.samples;
+	sum->weight += amount.weight;
+}
+
+/* Node 0 is the root, whose frame is frame 0. A parent comes before its children. */
+struct flame_node {
+	u32 parent, frame;
+};
+
+struct flame_thread {
+	const char *name;
+	u32 pid, tid;
+};
+
+/* What one thread spent in the stack that ends at one node. */
+struct flame_stack {
+	u32 node, thread;
+	struct flame_amount amount;
+};
+
+struct flame_graph {
+	const char *title, *event; /* the caller's */
+	bool weighs_time;	   /* weights are nanoseconds, not counts of the event */
+	VEC(const char *) warnings;
+	VEC(struct flame_frame) frames;
+	VEC(struct flame_node) nodes;
+	VEC(struct flame_thread) threads;
+	VEC(struct flame_stack) stacks;
+	struct interner files;
+
+	struct interner strings, frame_keys, thread_keys;
+	struct intmap children, stack_at;
+};
+
+MUST_USE struct sonde_error *flame_init(struct flame_graph *graph);
+void flame_deinit(struct flame_graph *graph);
+
+/* These copy their strings, and give the same number for the same arguments. */
+MUST_USE struct sonde_error *flame_add_thread(struct flame_graph *graph, const char *name, u32 pid,
+					      u32 tid, u32 *thread);
+
+/* `short_name` is the name without parameters, or NULL. */
+MUST_USE struct sonde_error *flame_add_frame(struct flame_graph *graph, enum flame_kind kind,
+					     const char *name, const char *short_name,
+					     const char *file, u32 *frame);
+
+/* Moves `node` to its child for that frame. */
+MUST_USE struct sonde_error *flame_descend(struct flame_graph *graph, u32 *node, u32 frame);
+MUST_USE struct sonde_error *flame_count(struct flame_graph *graph, u32 node, u32 thread,
+					 struct flame_amount amount);
+MUST_USE struct sonde_error *flame_add_warning(struct flame_graph *graph, const char *text);
+
+/* For each node, what ends there in any thread. The caller frees it. NULL without memory. */
+struct flame_amount *flame_self_amounts(const struct flame_graph *graph);
+
+/* One file with no outside references. */
+MUST_USE struct sonde_error *flame_write_html(const struct flame_graph *graph, struct out *out);
+MUST_USE struct sonde_error *flame_write_svg(const struct flame_graph *graph, struct out *out);
+
+struct folded_options {
+	bool counts_weight; /* rather than samples */
+	bool marks_kinds;   /* with _[k], _[i] and _[j], which flamegraph.pl colours by */
+};
+
+/* A line "FRAME;FRAME;FRAME COUNT" for each distinct stack, outermost first, in order of name. */
+MUST_USE struct sonde_error *flame_write_folded(const struct flame_graph *graph,
+						struct folded_options options, struct out *out);

@@ -1,0 +1,16 @@
+/* The format of Go's pprof, which profile stores such as Pyroscope and Parca take. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* Every stack has a value for every event. */
+enum {
+	PPROF_EVENTS_MAX = 1024
+};
+
+/*
+ * Writes a gzipped profile.proto, with names, lines and inlined frames resolved. Its values are the
+ * number of samples, then the period of each event. `only_event` may be NULL.
+ */
+MUST_USE struct sonde_error *pprof_write(const struct profile *profile, const u32 *only_event,
+					 struct out *out);
