@@ -8,5 +8,6 @@
  *   counters.h     events opened on a target; perf_open.h is the system call
  *   ring.h         the buffers that samples arrive in
  *   tracefs.h      tracepoints and their formats
+ *   ebpf.h         BPF maps and programs; hooks.h attaches them
  */
 #pragma once

@@ -1,10 +1,13 @@
 engine_sources += files(
+  'cgroup_path.c',
   'child.c',
   'counters.c',
   'cpus.c',
+  'ebpf.c',
   'event_names.c',
   'event_terms.c',
   'events.c',
+  'hooks.c',
   'perf_open.c',
   'pmu.c',
   'proc.c',

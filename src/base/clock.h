@@ -1,0 +1,14 @@
+/* The time, in nanoseconds. */
+#pragma once
+
+#include <time.h>
+
+#include "base/base.h"
+
+static inline u64 clock_ns(clockid_t clock)
+{
+	struct timespec now = {0};
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}

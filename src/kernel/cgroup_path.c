@@ -1,0 +1,35 @@
+#include "kernel/cgroup_path.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "kernel/counters.h"
+
+enum {
+	FILEID_KERNFS = 0xfe
+};
+
+/* A cgroup's id is the file handle of its directory. */
+char *cgroup_path_of(u64 id)
+{
+	AUTO_FREE struct file_handle *handle = malloc(sizeof(*handle) + sizeof(id));
+	AUTO_FREE char *root = NULL;
+	char link[sizeof("/proc/self/fd/-2147483648")], path[PATH_MAX] = "";
+
+	sonde_error_free(cgroup_mount_point(&root));
+	if (!root || !handle)
+		return NULL;
+	handle->handle_bytes = sizeof(id);
+	handle->handle_type = FILEID_KERNFS;
+	memcpy(handle->f_handle, &id, sizeof(id));
+
+	AUTO_CLOSE int root_fd = open(root, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int fd = open_by_handle_at(root_fd, handle, O_PATH | O_CLOEXEC);
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (readlink(link, path, sizeof(path) - 1) < 0 || !starts_with(path, root))
+		return NULL;
+	return strdup(path[strlen(root)] ? path + strlen(root) : "/");
+}
