@@ -8,6 +8,7 @@ engine_sources += files(
   'expand.c',
   'host.c',
   'hunt.c',
+  'instruction.c',
   'kallsyms.c',
   'kernel_files.c',
   'object.c',

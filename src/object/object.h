@@ -9,6 +9,7 @@
  *   build_id_cache.h  perf's ~/.debug
  *   host.h            the running kernel's build ids and vDSO
  *   sdt.h             static probe markers
+ *   instruction.h     where instructions start
  *
  * An object is mapped, and opening it reads only its headers. It may have either word size and
  * byte order, and may be damaged or hostile. Any number of threads may use one object at once.

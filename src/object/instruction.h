@@ -1,0 +1,10 @@
+/* Where instructions start, which is where a breakpoint can safely go. */
+#pragma once
+
+#include "object/object.h"
+
+/* The length of the x86-64 instruction that starts these bytes; 0 if it is unknown or cut short. */
+size_t x86_64_instruction_length(struct bytes code);
+
+/* Whether reading on from the instruction at `from` arrives at `address`. False if unknown. */
+bool is_instruction_start(const struct object *object, u64 from, u64 address);
