@@ -46,7 +46,7 @@ enum stack_style {
 	STACK_STYLE_RAW,
 };
 
-enum address_space {
+enum pointer_space {
 	SPACE_UNKNOWN, /* the kernel's or the process's, whichever holds the address */
 	SPACE_KERNEL,
 	SPACE_USER,
@@ -61,7 +61,7 @@ struct value_type {
 	u8 width; /* of an integer or pointer */
 	bool is_signed;
 	enum integer_style style;
-	enum address_space space;
+	enum pointer_space space;
 	enum stack_style stack_style;
 
 	/* An object's type, a pointer's target (NULL for void), or an integer's enum if any. */

@@ -1,0 +1,138 @@
+#include "trace/features.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "kernel/cpus.h"
+#include "kernel/ebpf.h"
+#include "trace/trace.h"
+
+#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+
+/* What a trial program does. These depend on the JIT, so only a whole load can tell. */
+enum trial {
+	TRY_ATOMIC_ADD = 1 << 0,
+	TRY_ATOMIC_FETCH = 1 << 1,
+	TRY_CALLBACK = 1 << 2,
+	TRY_ALL = TRY_ATOMIC_ADD | TRY_ATOMIC_FETCH | TRY_CALLBACK,
+};
+
+static struct sonde_error *load(struct emitter *emitter, const u32 *callback)
+{
+	AUTO_CLOSE int fd = -1;
+
+	TRY(emit_finish(emitter));
+	return ebpf_program_load(&(struct ebpf_program){.type = BPF_PROG_TYPE_KPROBE,
+							.instructions = emitter->code.items,
+							.count = emitter->code.count,
+							.callbacks = callback,
+							.callback_count = callback ? 1 : 0},
+				 NULL, &fd);
+}
+
+static struct sonde_error *try_program(unsigned trials)
+{
+	CLEANUP(emitter_deinit) struct emitter emitter = {0};
+	struct label function = emit_new_label(&emitter);
+	s16 slot = -(s16)sizeof(u64);
+
+	emit_constant(&emitter, BPF_REG_0, 0);
+	emit_constant(&emitter, BPF_REG_1, 1);
+	emit_store(&emitter, sizeof(u64), BPF_REG_10, slot, BPF_REG_0);
+	if (trials & TRY_ATOMIC_ADD)
+		emit_atomic(&emitter, BPF_ADD, BPF_REG_10, slot, BPF_REG_1);
+	if (trials & TRY_ATOMIC_FETCH)
+		emit_atomic(&emitter, BPF_CMPXCHG, BPF_REG_10, slot, BPF_REG_1);
+	if (trials & TRY_CALLBACK) {
+		emit_function_address(&emitter, BPF_REG_2, function);
+		emit_constant(&emitter, BPF_REG_3, 0);
+		emit_constant(&emitter, BPF_REG_4, 0);
+		emit_call(&emitter, BPF_FUNC_loop);
+	}
+	emit_return(&emitter, 0);
+	if (!(trials & TRY_CALLBACK))
+		return load(&emitter, NULL);
+
+	u32 start = emitter.code.count;
+
+	emit_label(&emitter, function);
+	emit_return(&emitter, 0);
+	return load(&emitter, &start);
+}
+
+static bool succeeds(struct sonde_error *error)
+{
+	sonde_error_free(error);
+	return !error;
+}
+
+/*
+ * The verifier gives EINVAL for a helper that it lacks, and EACCES for the unset register that this
+ * program goes on to use. Failing either way spares the JIT.
+ */
+static bool has_helper(enum bpf_func_id helper)
+{
+	CLEANUP(emitter_deinit) struct emitter emitter = {0};
+
+	emit_call(&emitter, helper);
+	emit_move(&emitter, BPF_REG_0, BPF_REG_2);
+	emit_return(&emitter, 0);
+
+	struct sonde_error *error = load(&emitter, NULL);
+	bool exists = error && sonde_error_errno(error) == EACCES;
+
+	sonde_error_free(error);
+	return exists;
+}
+
+static struct sonde_error *try_instructions(struct bpf_target *target)
+{
+	bool has_all = succeeds(try_program(TRY_ALL));
+	struct sonde_error *error = has_all ? NULL : try_program(0);
+
+	if (error && sonde_error_errno(error) == EINVAL)
+		return error_wrap(error, "this kernel cannot trace with BPF (CONFIG_BPF_EVENTS)");
+	TRY(error);
+	target->has_atomic_add = has_all || succeeds(try_program(TRY_ATOMIC_ADD));
+	target->has_atomic_fetch = has_all || succeeds(try_program(TRY_ATOMIC_FETCH));
+	target->has_callbacks = has_all || succeeds(try_program(TRY_CALLBACK));
+	return NULL;
+}
+
+struct sonde_error *features_detect(unsigned unused, struct features *features)
+{
+	CLEANUP(cpu_list_deinit) struct cpu_list cpus = {0};
+	struct bpf_target *target = &features->target;
+	struct stat namespace;
+
+	*features = (struct features){0};
+	TRY(try_instructions(target));
+	TRY(cpu_list_possible(&cpus));
+	target->cpu_count = cpus.numbers.count;
+	target->has_boot_clock = has_helper(BPF_FUNC_ktime_get_boot_ns);
+	target->has_percpu_lookup = has_helper(BPF_FUNC_map_lookup_percpu_elem);
+	features->has_ring_buffer =
+		!(unused & FEATURE_RING_BUFFER) && has_helper(BPF_FUNC_ringbuf_output);
+	features->has_cookies =
+		!(unused & FEATURE_COOKIES) && has_helper(BPF_FUNC_get_attach_cookie);
+	if (!stat("/proc/self/ns/pid", &namespace) &&
+	    namespace.st_ino != INITIAL_PID_NAMESPACE_INODE) {
+		target->pid_namespace_device = namespace.st_dev;
+		target->pid_namespace_inode = namespace.st_ino;
+	}
+	return NULL;
+}
+
+struct features features_assumed(void)
+{
+	return (struct features){
+		.target = {.cpu_count = 1,
+			   .has_boot_clock = true,
+			   .has_atomic_add = true,
+			   .has_atomic_fetch = true,
+			   .has_callbacks = true,
+			   .has_percpu_lookup = true},
+		.has_ring_buffer = true,
+		.has_cookies = true,
+	};
+}

@@ -1,0 +1,93 @@
+/* Answers the compiler's questions about the running system: where probes go, and what types are.
+ */
+#pragma once
+
+#include "base/interner.h"
+#include "kernel/hooks.h"
+#include "kernel/tracefs.h"
+#include "object/binary.h"
+#include "trace/trace.h"
+#include "types/btf.h"
+
+/* What a site's `attachment` points at. */
+struct attachment {
+	struct hook_place place; /* of a kprobe, uprobe or USDT probe; its pid is left to fill */
+	struct binary *binary;	 /* the file of that place */
+	struct btf_function function;	/* of fentry and fexit; a raw tracepoint has its name */
+	struct perf_event_attr counter; /* of a timer or an event */
+};
+
+struct probed_file {
+	const char *name; /* as users know it */
+	const char *path; /* which may lead through /proc, into another mount namespace */
+	struct binary *binary;
+};
+
+/* Everything that a finder reads, it reads on first use. */
+struct finder {
+	enum dialect dialect;
+	pid_t pid;	     /* whose files to prefer, or 0 */
+	const char *command; /* the program that will be run, or NULL */
+	bool allows_unsafe;
+	bool is_listing;       /* only what exists is found, and nothing is refused as unsafe */
+	bool wants_names_only; /* sites get no format or prototype */
+	const struct warning_sink *warnings;
+
+	struct tracefs tracefs;
+	struct btf_types *btf;
+	struct bytes btf_contents;
+	struct symbols *kallsyms;
+	struct interner traceable; /* "FUNCTION" or "FUNCTION [MODULE]"; empty if unknown */
+	bool has_read_traceable;
+	struct binary_search search;
+	VEC(struct probed_file) files;
+	struct arena arena;
+};
+
+MUST_USE struct sonde_error *finder_init(struct finder *finder,
+					 const struct trace_options *options);
+void finder_deinit(struct finder *finder);
+
+/* The finder must outlive any program that is compiled with it. */
+struct lang_host finder_as_host(struct finder *finder);
+
+/* Why a kprobe on this name found nothing, with the name that may have been meant. */
+MUST_USE struct sonde_error *missing_kernel_function(struct finder *finder, const char *name);
+
+MUST_USE struct sonde_error *finder_kallsyms(struct finder *finder, const struct symbols **symbols);
+
+/* The rest serves the files that find each kind of site. */
+
+struct site_search {
+	struct finder *finder;
+	const struct probe_spec *spec;
+	struct site_list *sites;
+};
+
+/* Appends a site named "KIND:" and the rest, with a zeroed attachment. NULL without memory. */
+MUST_USE PRINTF_LIKE(2) struct site *add_site(const struct site_search *search, const char *format,
+					      ...);
+
+static inline struct attachment *attachment_of(const struct site *site)
+{
+	return site->attachment;
+}
+
+bool is_glob(const char *pattern);
+
+/* A NULL pattern matches everything. */
+bool glob_matches(const char *pattern, const char *name);
+
+MUST_USE struct sonde_error *find_kprobes(const struct site_search *search);
+MUST_USE struct sonde_error *find_tracepoints(const struct site_search *search);
+MUST_USE struct sonde_error *find_raw_tracepoints(const struct site_search *search);
+MUST_USE struct sonde_error *find_btf_functions(const struct site_search *search);
+MUST_USE struct sonde_error *find_uprobes(const struct site_search *search);
+MUST_USE struct sonde_error *find_markers(const struct site_search *search);
+
+typedef struct sonde_error *file_visitor(const struct site_search *search,
+					 const struct probed_file *file);
+
+/* Visits the files that a target names: a path or a glob, a program, a library, or "*". */
+MUST_USE struct sonde_error *visit_probed_files(const struct site_search *search,
+						const char *target, file_visitor *visit);

@@ -1,0 +1,297 @@
+#include "trace/live.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "kernel/child.h"
+#include "kernel/proc.h"
+#include "kernel/signals.h"
+#include "trace/inbox.h"
+#include "trace/probes.h"
+#include "trace/symbolizer.h"
+
+/* Handlers wake us only when the ring is filling, since a wake-up costs more than a record. */
+enum {
+	PRINTING_POLL_MS = 10,
+	IDLE_POLL_MS = 100,
+};
+
+struct live {
+	const struct trace_options *options;
+	const struct program *program;
+	const struct warning_sink *warnings;
+	struct signals signals;
+	struct child child;
+	int epoll_fd;
+	struct storage storage;
+	struct inbox inbox;
+	struct processes processes;
+	struct probes probes;
+	struct symbolizer symbolizer;
+	struct out out;
+	struct printer printer;
+	u64 lost_records, misses;
+};
+
+static void live_deinit(struct live *live)
+{
+	printer_deinit(&live->printer);
+	out_deinit(&live->out);
+	symbolizer_deinit(&live->symbolizer);
+	probes_deinit(&live->probes);
+	processes_deinit(&live->processes);
+	inbox_deinit(&live->inbox);
+	storage_deinit(&live->storage);
+	close_indirect(&live->epoll_fd);
+	child_deinit(&live->child);
+	signals_deinit(&live->signals);
+}
+
+/* By edge, or a steady trickle of records would keep us from ever sleeping. */
+static struct sonde_error *watch(const struct live *live, int fd)
+{
+	if (epoll_ctl(live->epoll_fd, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
+		return error_system(errno, "cannot wait for events");
+	return NULL;
+}
+
+static struct sonde_error *watch_everything(struct live *live)
+{
+	live->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (live->epoll_fd < 0)
+		return error_system(errno, "cannot wait for events");
+	TRY(watch(live, live->signals.fd));
+	if (live->inbox.ring.data)
+		TRY(watch(live, live->storage.fds.items[IMAGE_MAP_EVENTS]));
+	vec_foreach(ring, &live->inbox.cpu_rings.list)
+		TRY(watch(live, ring->fd));
+	vec_foreach(ring, &live->processes.rings.list)
+		TRY(watch(live, ring->fd));
+	return NULL;
+}
+
+static bool sees_other_processes(const struct program *program)
+{
+	vec_foreach(handler, &program->handlers)
+		if (handler->kind != PROBE_UPROBE && handler->kind != PROBE_URETPROBE &&
+		    handler->kind != PROBE_USDT && handler->kind != PROBE_INTERVAL &&
+		    handler->kind != PROBE_BEGIN && handler->kind != PROBE_END)
+			return true;
+	return false;
+}
+
+static void set_up_printer(struct live *live)
+{
+	s64 now = clock_ns(CLOCK_REALTIME);
+
+	live->symbolizer = (struct symbolizer){
+		.storage = &live->storage,
+		.processes = live->processes.machine ? &live->processes : NULL,
+		.warnings = live->warnings,
+	};
+	live->printer = (struct printer){
+		.program = live->program,
+		.style = live->options->style,
+		.out = &live->out,
+		.namer = symbolizer_as_namer(&live->symbolizer),
+		.warnings = live->warnings,
+		.is_terminal = isatty(live->options->output_fd),
+		.boot_clock_offset = now - clock_ns(CLOCK_BOOTTIME),
+		.monotonic_clock_offset = now - clock_ns(CLOCK_MONOTONIC),
+	};
+}
+
+static struct sonde_error *prepare(struct live *live, struct bpf_image *image, u32 cpu_count)
+{
+	const struct trace_options *options = live->options;
+
+	/* The command is forked first, so that it holds none of the descriptors to come. */
+	TRY(signals_init(&live->signals));
+	if (options->command)
+		TRY(child_start(&live->child, options->command, STDOUT_FILENO));
+	TRY(storage_init(&live->storage, live->program, image, cpu_count));
+	TRY(inbox_init(&live->inbox, &image->maps.items[IMAGE_MAP_EVENTS],
+		       live->storage.fds.items[IMAGE_MAP_EVENTS], inbox_size_for(live->program)));
+	if (live->program->has_user_addresses)
+		TRY(processes_init(&live->processes,
+				   sees_other_processes(live->program) ? 0 : live->child.pid,
+				   live->warnings));
+	TRY(watch_everything(live));
+	set_up_printer(live);
+	live->probes.pid = options->command ? live->child.pid : options->pid;
+	return probes_attach(&live->probes, image, live->storage.fds.items);
+}
+
+static struct sonde_error *handle_record(void *context, const struct bpf_record *record)
+{
+	struct live *live = context;
+
+	if (record->action >= live->program->actions.count)
+		return error_new("a handler asked for the unknown action %u", record->action);
+
+	const struct action *action = live->program->actions.items[record->action];
+
+	if (action->kind == ACTION_MAP)
+		TRY(storage_perform(&live->storage, &live->printer, action, record->epoch));
+	else
+		print_action(&live->printer, action, record->arguments, 0);
+	return live->options->buffering == BUFFER_NOTHING ? out_flush(&live->out) : NULL;
+}
+
+static struct sonde_error *catch_up(struct live *live)
+{
+	u64 lost = live->storage.state->lost_records;
+
+	if (live->processes.machine)
+		TRY(processes_update(&live->processes));
+	TRY(inbox_drain(&live->inbox, handle_record, live));
+	if (lost > live->lost_records)
+		print_lost_events(&live->printer, lost - live->lost_records);
+	live->lost_records = lost;
+	TRY(TAKE(live->symbolizer.failure));
+	if (live->options->buffering == BUFFER_FULLY && !live->out.errnum)
+		return NULL;
+	return out_flush(&live->out);
+}
+
+static bool has_ended(pid_t pid)
+{
+	CLEANUP(pid_list_deinit) struct pid_list threads = {0};
+	struct proc_task task;
+	struct sonde_error *error = proc_read_task(pid, &task);
+
+	/* The first thread stays a zombie while the others run. */
+	if (!error && task.state == 'Z')
+		error = proc_list_threads(pid, &threads);
+	sonde_error_free(error);
+	return error || (task.state == 'Z' && threads.ids.count <= 1);
+}
+
+static int poll_interval(const struct live *live)
+{
+	vec_foreach(action, &live->program->actions)
+		if (live->inbox.cpu_rings.list.count ||
+		    ((*action)->kind != ACTION_MAP && (*action)->kind != ACTION_EXIT))
+			return PRINTING_POLL_MS;
+	return IDLE_POLL_MS;
+}
+
+static struct sonde_error *follow(struct live *live)
+{
+	const struct trace_options *options = live->options;
+	int interval = poll_interval(live);
+
+	while (!live->storage.state->has_exited &&
+	       !(options->stops_on_loss && live->lost_records)) {
+		epoll_wait(live->epoll_fd, &(struct epoll_event){0}, 1, interval);
+
+		unsigned news = signals_take(&live->signals);
+
+		if (news & SIGNAL_STOP || (news & SIGNAL_CHILD && child_has_ended(&live->child)) ||
+		    (options->pid && has_ended(options->pid)))
+			break;
+		TRY(catch_up(live));
+		if (news & SIGNAL_USR1)
+			TRY(storage_print_all(&live->storage, &live->printer));
+	}
+	return NULL;
+}
+
+/* From the end of BEGIN until no handler is running any more. */
+static struct sonde_error *trace_events(struct live *live)
+{
+	volatile struct bpf_state *state = live->storage.state;
+	u64 misses_before = probes_misses(&live->probes);
+
+	live->storage.is_shared = live->probes.hooks.list.count;
+	state->is_running = true;
+	hooks_start_counters(&live->probes.hooks);
+
+	struct sonde_error *error = child_release(&live->child) ?: follow(live);
+
+	state->is_running = false;
+	live->misses = probes_misses(&live->probes) - misses_before;
+	TRY(error);
+	if (live->storage.is_shared)
+		TRY(ebpf_wait_for_programs());
+	live->storage.is_shared = false;
+	return catch_up(live);
+}
+
+static void report_troubles(const struct live *live)
+{
+	const struct source *source = &live->program->source;
+
+	vec_foreach(fault, &live->storage.image->faults) {
+		u64 count = live->storage.state->counters[fault->counter];
+
+		if (count)
+			warning_from(live->warnings,
+				     source_error(source, fault->range, "%" PRIu64 " time%s, %s",
+						  count, count == 1 ? "" : "s", fault->message));
+	}
+	if (live->lost_records)
+		warning(live->warnings,
+			"lost %" PRIu64
+			" events, which came faster than they could be printed; filter "
+			"or aggregate them, or raise BPFTRACE_PERF_RB_PAGES (now %u)",
+			live->lost_records, inbox_size_for(live->program) / getpagesize());
+	if (live->misses)
+		warning(live->warnings,
+			"the kernel skipped %" PRIu64
+			" hits: they came while their CPU was in another "
+			"handler or reading a map, or too many probed calls were waiting to return",
+			live->misses);
+	if (live->processes.machine)
+		processes_diagnose(&live->processes, live->warnings);
+}
+
+static struct sonde_error *run(struct live *live, int *status)
+{
+	volatile struct bpf_state *state = live->storage.state;
+
+	state->start_time = clock_ns(CLOCK_MONOTONIC);
+	state->command_pid = live->child.pid;
+	TRY(probes_run(&live->probes, PROBE_BEGIN));
+	/* Whoever waits for our first output may then rely on the probes being live. */
+	TRY(inbox_drain(&live->inbox, handle_record, live));
+	TRY(state->has_exited ? catch_up(live) : trace_events(live));
+	TRY(probes_run(&live->probes, PROBE_END));
+	TRY(catch_up(live));
+	if (live->options->style == OUTPUT_TEXT && live->options->output_fd == STDOUT_FILENO)
+		out_string(&live->out, "\n\n");
+	if (!live->program->config.hides_maps_at_exit)
+		TRY(storage_print_all(&live->storage, &live->printer));
+	TRY(TAKE(live->symbolizer.failure));
+	TRY(out_flush(&live->out));
+	report_troubles(live);
+	*status = state->exit_status;
+	if (live->options->stops_on_loss && live->lost_records)
+		return error_new("stopped because events were lost; -k keeps going");
+	return NULL;
+}
+
+struct sonde_error *live_run(const struct trace_options *options, const struct program *program,
+			     struct bpf_image *image, u32 cpu_count, struct finder *finder,
+			     int *status)
+{
+	CLEANUP(live_deinit)
+	struct live live = {
+		.options = options,
+		.program = program,
+		.warnings = options->language.warnings,
+		.epoll_fd = -1,
+		.probes = {.options = options, .program = program, .finder = finder},
+		.out = out_to_fd(options->output_fd),
+	};
+
+	if (options->pid && has_ended(options->pid))
+		return error_new("there is no process %d", options->pid);
+	TRY(prepare(&live, image, cpu_count));
+	if (!options->is_quiet)
+		print_probe_count(&live.printer, live.probes.count);
+	return options->goal == TRACE_RUN ? run(&live, status) : out_flush(&live.out);
+}

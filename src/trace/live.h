@@ -1,0 +1,10 @@
+/* One run of a compiled script on this machine. */
+#pragma once
+
+#include "bpf/bpf.h"
+#include "trace/finder.h"
+#include "trace/trace.h"
+
+MUST_USE struct sonde_error *live_run(const struct trace_options *options,
+				      const struct program *program, struct bpf_image *image,
+				      u32 cpu_count, struct finder *finder, int *status);

@@ -1,0 +1,406 @@
+#include "trace/probes.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "tracefmt/format.h"
+
+enum {
+	/* Removing a probe that was attached by itself takes tens of milliseconds. */
+	DEFAULT_MAX_PROBES = 1024,
+	VERIFIER_LINES_SHOWN = 12,
+	SKIPPED_NAMES_SHOWN = 20,
+};
+
+/* The attaching of one handler. Each kind of hook needs the program loaded in its own way. */
+struct job {
+	struct probes *probes;
+	const struct bpf_code *code;
+	const struct handler *handler;
+	int single_fd, multi_fd;
+};
+
+static struct span last_lines(const struct out *text, int count)
+{
+	size_t start = text->size;
+
+	while (start && (text->data[start - 1] != '\n' || count--))
+		start--;
+	return span_trim((struct span){text->data + start, text->size - start});
+}
+
+static struct sonde_error *explain_refusal(const struct job *job,
+					   const struct ebpf_program *program,
+					   struct sonde_error *error)
+{
+	CLEANUP(out_deinit) struct out log = {0};
+	AUTO_CLOSE int fd = -1;
+	int errnum = sonde_error_errno(error);
+
+	sonde_error_free(ebpf_program_load(program, &log, &fd));
+	if (!log.size || !out_text(&log) || starts_with(log.data, "processed "))
+		return error;
+	sonde_error_free(error);
+	if (errnum == E2BIG)
+		return error_new(
+			"this is too much for the kernel's verifier to follow; shorten its "
+			"loops or split it");
+	if (program->attach_btf_id)
+		return error_new("the kernel refuses it: %.*s", SPAN_ARGS(last_lines(&log, 2)));
+	return error_new(
+		"the kernel's verifier refuses the code for %s, which is a fault in sonde. "
+		"Its log ends:\n%.*s",
+		probe_kind_name(job->handler->kind),
+		SPAN_ARGS(last_lines(&log, VERIFIER_LINES_SHOWN)));
+}
+
+static struct sonde_error *load(const struct job *job, u32 attach_type, int *fd)
+{
+	const struct handler *handler = job->handler;
+	const struct site *site = handler->site_count ? handler->sites : NULL;
+	const char *name = site && site->name ? strrchr(site->name, ':') : NULL;
+	struct probes *probes = job->probes;
+	struct ebpf_program program = {
+		.name = name && name[1] ? name + 1 : probe_kind_name(handler->kind),
+		.type = job->code->type,
+		.attach_type = attach_type,
+		.instructions = job->code->instructions,
+		.count = job->code->count,
+		.callbacks = job->code->callbacks,
+		.callback_count = job->code->callback_count,
+	};
+
+	if (site && program.type == BPF_PROG_TYPE_TRACING) {
+		program.attach_btf_id = attachment_of(site)->function.id;
+		program.attach_module = attachment_of(site)->function.module;
+	}
+
+	struct sonde_error *error = ebpf_program_load(&program, probes->options->verifier_log, fd);
+
+	if (error)
+		return explain_refusal(job, &program, error);
+	if (vec_push(&probes->programs, (struct loaded_program){*fd, handler->kind}))
+		return NULL;
+	close(*fd);
+	return error_no_memory();
+}
+
+/* A refusal of the code is the end of the run, whichever site it was for. */
+static struct sonde_error *need_program(const struct job *job, u32 attach_type, int *fd)
+{
+	struct sonde_error *error = *fd < 0 ? load(job, attach_type, fd) : NULL;
+
+	return error ? source_blame(&job->probes->program->source, job->handler->range, error)
+		     : NULL;
+}
+
+/* Counts sites as attached, or else keeps the failure of the one site. */
+static struct sonde_error *note(const struct job *job, const struct site *site, size_t count,
+				struct sonde_error *failure)
+{
+	struct probes *probes = job->probes;
+
+	if (!failure) {
+		probes->count += count;
+		TRY_ALLOC(intmap_put(&probes->live_clauses, job->handler->range.start, true));
+		return NULL;
+	}
+	if (!vec_push(&probes->failures, (struct site_failure){job->handler, site, failure}))
+		return failure;
+	return NULL;
+}
+
+static struct hook_place place_of(const struct job *job, const struct site *site)
+{
+	struct hook_place place = attachment_of(site)->place;
+
+	place.pid = place.path ? job->probes->pid : 0;
+	return place;
+}
+
+/* The kernel refuses a name that several static functions have. Each of them is meant. */
+static struct sonde_error *hook_namesakes(struct probes *probes, struct hook_program program,
+					  struct hook_place place)
+{
+	const char *name = place.function;
+	u64 offset = place.offset;
+	const struct symbols *symbols;
+
+	TRY(finder_kallsyms(probes->finder, &symbols));
+	place.function = NULL;
+	for (const struct symbol *symbol = NULL; (symbol = symbols_named(symbols, name, symbol));) {
+		place.offset = symbol->start + offset;
+		if (symbol->kind != SYMBOL_DATA)
+			TRY(hook_place(&probes->hooks, program, &place));
+	}
+	return NULL;
+}
+
+static struct sonde_error *hook_probe(const struct job *job, struct hook_program program,
+				      const struct site *site)
+{
+	struct hook_place place = place_of(job, site);
+	struct sonde_error *error = hook_place(&job->probes->hooks, program, &place);
+	int errnum = error && place.function ? sonde_error_errno(error) : 0;
+	const struct symbols *symbols = NULL;
+
+	if (errnum == EADDRNOTAVAIL) {
+		sonde_error_free(error);
+		return hook_namesakes(job->probes, program, place);
+	}
+	/* Some kernels say that a name they lack is invalid. */
+	if (errnum == EINVAL)
+		sonde_error_free(finder_kallsyms(job->probes->finder, &symbols));
+	if (errnum != ENOENT && (!symbols || symbols_named(symbols, site->function, NULL)))
+		return error;
+	sonde_error_free(error);
+	return missing_kernel_function(job->probes->finder, site->function);
+}
+
+static struct sonde_error *hook_counters(struct probes *probes, struct hook_program program,
+					 const struct site *site)
+{
+	const struct probe_spec *spec = site->spec;
+
+	if (!probes->cpus.numbers.count)
+		TRY(cpu_list_online(&probes->cpus));
+	if (spec->kind == PROBE_PROFILE && spec->cpu >= 0 &&
+	    !cpu_list_has(&probes->cpus, spec->cpu))
+		return error_new("CPU %d is not online", spec->cpu);
+	vec_foreach(cpu, &probes->cpus.numbers) {
+		if (spec->kind == PROBE_PROFILE && spec->cpu >= 0 && *cpu != spec->cpu)
+			continue;
+		TRY(hook_counter(&probes->hooks, program, spec->name ? spec->name : "cpu-clock",
+				 attachment_of(site)->counter, *cpu));
+		if (spec->kind == PROBE_INTERVAL)
+			break;
+	}
+	return NULL;
+}
+
+static struct sonde_error *hook_site(const struct job *job, const struct site *site)
+{
+	struct hook_program program = {job->single_fd, job->code->needs_cookie,
+				       site - job->handler->sites};
+	struct hooks *hooks = &job->probes->hooks;
+
+	switch (job->handler->kind) {
+	case PROBE_TRACEPOINT:
+		return hook_tracepoint(hooks, program, site->format->id);
+	case PROBE_RAW_TRACEPOINT:
+		return hook_raw_tracepoint(hooks, program.fd, attachment_of(site)->function.name);
+	case PROBE_PROFILE:
+	case PROBE_INTERVAL:
+	case PROBE_SOFTWARE:
+	case PROBE_HARDWARE:
+		return hook_counters(job->probes, program, site);
+	default:
+		return hook_probe(job, program, site);
+	}
+}
+
+static struct sonde_error *check_room(const struct job *job, size_t count)
+{
+	const struct probes *probes = job->probes;
+	u32 limit = probes->options->max_probes ? probes->options->max_probes : DEFAULT_MAX_PROBES;
+
+	if (probes->hooks.list.count - probes->counter_hooks + count <= limit)
+		return NULL;
+	return source_error(
+		&probes->program->source, job->handler->range,
+		"more than %u probes would be attached one by one, and the kernel takes "
+		"long to remove each; narrow the pattern, or set BPFTRACE_MAX_PROBES",
+		limit);
+}
+
+static struct sonde_error *attach_singly(struct job *job, const struct site *sites, size_t count)
+{
+	struct probes *probes = job->probes;
+	size_t before = probes->hooks.list.count;
+
+	TRY(check_room(job, count));
+	TRY(need_program(job, 0, &job->single_fd));
+	for (const struct site *site = sites; site < sites + count; site++)
+		TRY(note(job, site, 1, hook_site(job, site)));
+	if (job->code->type == BPF_PROG_TYPE_PERF_EVENT)
+		probes->counter_hooks += probes->hooks.list.count - before;
+	return NULL;
+}
+
+/* One bad site fails the lot, so they are halved until it stands alone and gives its reason. */
+static struct sonde_error *attach_together(struct job *job, const struct site *sites, size_t count)
+{
+	AUTO_FREE struct hook_place *places = calloc(count, sizeof(*places));
+	AUTO_FREE u64 *cookies = calloc(count, sizeof(*cookies));
+
+	TRY_ALLOC(places && cookies);
+	for (size_t i = 0; i < count; i++) {
+		places[i] = place_of(job, &sites[i]);
+		cookies[i] = &sites[i] - job->handler->sites;
+	}
+	if (!hook_many(&job->probes->hooks, job->multi_fd, places, cookies, count))
+		return note(job, sites, count, NULL);
+	if (count == 1)
+		return attach_singly(job, sites, 1);
+	TRY(attach_together(job, sites, count / 2));
+	return attach_together(job, sites + count / 2, count - count / 2);
+}
+
+/* Whether hook_many() could take the site: a place in a file, or a kernel function by address. */
+static bool can_join(const struct job *job, const struct site *site)
+{
+	const struct hook_place *place = &attachment_of(site)->place;
+	unsigned unused = job->probes->options->unused_features;
+
+	if (place->path)
+		return !(unused & FEATURE_UPROBE_MULTI);
+	return !(unused & FEATURE_KPROBE_MULTI) && !place->function && site->spec->name &&
+	       !site->spec->offset;
+}
+
+static struct sonde_error *attach_places(struct job *job)
+{
+	const struct site *site = job->handler->sites, *end = site + job->handler->site_count;
+
+	for (size_t count; site < end; site += count) {
+		struct hook_place first = place_of(job, site);
+		bool joins = can_join(job, site);
+
+		for (count = 1; site + count < end && can_join(job, site + count) == joins &&
+				attachment_of(site + count)->place.path == first.path;)
+			count++;
+		if (joins)
+			TRY(need_program(job,
+					 first.path ? ATTACH_UPROBE_MULTI : ATTACH_KPROBE_MULTI,
+					 &job->multi_fd));
+		if (joins && hook_many_is_supported(job->multi_fd, &first))
+			TRY(attach_together(job, site, count));
+		else
+			TRY(attach_singly(job, site, count));
+	}
+	return NULL;
+}
+
+/* Such a program is made for its function, and some functions are refused when it is loaded. */
+static struct sonde_error *attach_to_function(struct job *job)
+{
+	u32 type = job->handler->kind == PROBE_FENTRY ? BPF_TRACE_FENTRY : BPF_TRACE_FEXIT;
+
+	TRY(check_room(job, 1));
+	return note(job, job->handler->sites, 1,
+		    load(job, type, &job->single_fd)
+			    ?: hook_raw_tracepoint(&job->probes->hooks, job->single_fd, NULL));
+}
+
+static struct sonde_error *attach_handler(struct job *job)
+{
+	switch (job->handler->kind) {
+	case PROBE_BEGIN:
+	case PROBE_END:
+		TRY(need_program(job, 0, &job->single_fd));
+		return note(job, NULL, 1, NULL);
+	case PROBE_FENTRY:
+	case PROBE_FEXIT:
+		return attach_to_function(job);
+	case PROBE_KPROBE:
+	case PROBE_KRETPROBE:
+	case PROBE_UPROBE:
+	case PROBE_URETPROBE:
+	case PROBE_USDT:
+		return attach_places(job);
+	default:
+		return attach_singly(job, job->handler->sites, job->handler->site_count);
+	}
+}
+
+static bool is_fatal(const struct probes *probes, const struct site_failure *failure)
+{
+	enum missing_probes policy = probes->program->config.missing_probes;
+
+	if (policy == MISSING_PROBES_WARN || policy == MISSING_PROBES_IGNORE)
+		return false;
+	if (policy == MISSING_PROBES_ERROR && !is_glob(failure->site->spec->text))
+		return true;
+	return !intmap_get(&probes->live_clauses, failure->handler->range.start);
+}
+
+/* The failures of one probe name. */
+static struct sonde_error *describe(const struct probes *probes,
+				    const struct site_failure *failures, size_t count,
+				    const char *outcome)
+{
+	CLEANUP(out_deinit) struct out text = {0};
+
+	out_printf(&text, "%s ", outcome);
+	for (size_t i = 0; i < MIN(count, SKIPPED_NAMES_SHOWN); i++) {
+		const char *cause = sonde_error_message(failures[i].cause);
+		bool is_last = i + 1 == MIN(count, SKIPPED_NAMES_SHOWN);
+
+		out_string(&text, failures[i].site->name);
+		if (!is_last && !strcmp(cause, sonde_error_message(failures[i + 1].cause)))
+			out_string(&text, ", ");
+		else
+			out_printf(&text, ": %s%s", cause, is_last ? "" : "; ");
+	}
+	if (count > SKIPPED_NAMES_SHOWN)
+		out_printf(&text, "; and %zu more", count - SKIPPED_NAMES_SHOWN);
+	TRY_ALLOC(out_text(&text));
+	return source_error(&probes->program->source, failures->site->spec->range, "%s", text.data);
+}
+
+static struct sonde_error *report_failures(const struct probes *probes)
+{
+	for (size_t i = 0, count; i < probes->failures.count; i += count) {
+		const struct site_failure *first = &probes->failures.items[i];
+
+		for (count = 1; i + count < probes->failures.count &&
+				first[count].site->spec == first->site->spec;)
+			count++;
+		if (is_fatal(probes, first))
+			return describe(probes, first, count, "cannot attach");
+		if (probes->program->config.missing_probes != MISSING_PROBES_IGNORE)
+			warning_from(probes->options->language.warnings,
+				     describe(probes, first, count, "skipped"));
+	}
+	return NULL;
+}
+
+struct sonde_error *probes_attach(struct probes *probes, struct bpf_image *image,
+				  const int *map_fds)
+{
+	vec_foreach(code, &image->codes) {
+		bpf_code_link(code, map_fds);
+		TRY(attach_handler(&(struct job){probes, code, code->handler, -1, -1}));
+	}
+	return report_failures(probes);
+}
+
+struct sonde_error *probes_run(const struct probes *probes, enum probe_kind kind)
+{
+	vec_foreach(program, &probes->programs)
+		if (program->kind == kind)
+			TRY(error_wrap(ebpf_program_run(program->fd), "%s", probe_kind_name(kind)));
+	return NULL;
+}
+
+u64 probes_misses(const struct probes *probes)
+{
+	u64 misses = hooks_misses(&probes->hooks);
+
+	vec_foreach(program, &probes->programs)
+		misses += ebpf_program_misses(program->fd);
+	return misses;
+}
+
+void probes_deinit(struct probes *probes)
+{
+	hooks_deinit(&probes->hooks);
+	vec_foreach(program, &probes->programs)
+		close(program->fd);
+	vec_foreach(failure, &probes->failures)
+		sonde_error_free(failure->cause);
+	vec_deinit(&probes->programs);
+	vec_deinit(&probes->failures);
+	intmap_deinit(&probes->live_clauses);
+	cpu_list_deinit(&probes->cpus);
+}

@@ -1,0 +1,50 @@
+/* A script's programs in the kernel, and their hooks. */
+#pragma once
+
+#include "bpf/bpf.h"
+#include "kernel/cpus.h"
+#include "trace/finder.h"
+#include "trace/trace.h"
+
+struct loaded_program {
+	int fd;
+	enum probe_kind kind;
+};
+
+/* A site that could not be attached. */
+struct site_failure {
+	const struct handler *handler;
+	const struct site *site;
+	struct sonde_error *cause;
+};
+
+struct probes {
+	/* Set by the caller. */
+	const struct trace_options *options;
+	const struct program *program;
+	struct finder *finder;
+	pid_t pid; /* the one process that uprobes and USDT probes are for, or 0 */
+
+	size_t count; /* of sites that are attached, BEGIN and END among them */
+	struct hooks hooks;
+	size_t counter_hooks; /* those of timers and events, which are quick to remove */
+	VEC(struct loaded_program) programs;
+	VEC(struct site_failure) failures;
+	struct intmap live_clauses; /* by where they start */
+	struct cpu_list cpus;
+};
+
+/*
+ * Loads and attaches the code of an image whose maps exist. Sites that the kernel refuses are named
+ * in a warning, unless they leave a clause with none, which is an error.
+ */
+MUST_USE struct sonde_error *probes_attach(struct probes *probes, struct bpf_image *image,
+					   const int *map_fds);
+
+/* Runs the handlers of PROBE_BEGIN or PROBE_END. */
+MUST_USE struct sonde_error *probes_run(const struct probes *probes, enum probe_kind kind);
+
+/* Hits that the kernel says it ran no handler for. */
+u64 probes_misses(const struct probes *probes);
+
+void probes_deinit(struct probes *probes);

@@ -1,0 +1,211 @@
+#include "trace/processes.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "kernel/proc.h"
+#include "machine/names.h"
+
+enum {
+	RING_BYTES = 512 << 10
+};
+
+struct past_maps {
+	struct maps maps;
+	u64 end_time;
+	struct past_maps *earlier;
+};
+
+static const struct maps *current_maps(const struct processes *processes, u32 pid)
+{
+	static const struct maps none;
+	const struct process *process =
+		intmap_get_pointer(&processes->machine->tasks.processes, pid);
+
+	return process ? &process->space.maps : &none;
+}
+
+/* Keeps the process's maps if the record is about to take any away. Copies share their nodes. */
+static struct sonde_error *keep_past(struct processes *processes, const struct record *record)
+{
+	u32 pid = load_u32(record->data + RECORD_HEADER_SIZE);
+	const struct maps *maps = current_maps(processes, pid);
+	bool replaces = false;
+
+	if (record->type == PERF_RECORD_COMM) {
+		replaces = record_as_comm(record).is_exec;
+	} else if (record->type == PERF_RECORD_FORK) {
+		replaces = record_as_task(record).tid == pid;
+	} else if (record->type == PERF_RECORD_MMAP2) {
+		struct mmap_record map = record_as_mmap(record);
+		const struct mapping *old =
+			maps_find(maps, map.start) ?: maps_find(maps, map.start + map.length - 1);
+
+		/* A JIT reports its memory anew at every mprotect(). */
+		replaces = old && old->dso->kind == DSO_FILE;
+	}
+	if (!replaces || !maps->root)
+		return NULL;
+
+	struct past_maps *past = arena_new(&processes->arena, struct past_maps);
+	struct past_maps *earlier = intmap_get_pointer(&processes->pasts, pid);
+
+	TRY_ALLOC(past && intmap_put_pointer(&processes->pasts, pid, past));
+	*past = (struct past_maps){maps_copy(maps), record->time, earlier};
+	return NULL;
+}
+
+static struct sonde_error *apply(void *context, const struct perf_event_header *header, u64 time)
+{
+	struct processes *processes = context;
+	struct record record = {.time = time};
+
+	record_peek(&record, (const u8 *)header, false);
+	if (record.type == PERF_RECORD_LOST) {
+		processes->lost_records += load_u64(record.data + RECORD_HEADER_SIZE + sizeof(u64));
+		return NULL;
+	}
+	TRY(keep_past(processes, &record));
+	return machine_apply(processes->machine, &record);
+}
+
+/* Makes up the record that the kernel wrote, or would have, before we listened. */
+static struct sonde_error *add_mapping(struct processes *processes, pid_t pid,
+				       const struct proc_mapping *mapping)
+{
+	struct {
+		struct perf_event_header header;
+		u32 pid, tid;
+		u64 start, length, offset;
+		u32 major, minor;
+		u64 inode, generation;
+		u32 protection, flags;
+		char path[PATH_MAX];
+	} made = {
+		.header = {PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER, sizeof(made)},
+		.pid = pid,
+		.tid = pid,
+		.start = mapping->start,
+		.length = mapping->end - mapping->start,
+		.offset = mapping->offset,
+		.inode = mapping->inode,
+		.protection = mapping->protection,
+	};
+
+	snprintf(made.path, sizeof(made.path), "%.*s", SPAN_ARGS(mapping->path));
+	return apply(processes, &made.header, 0);
+}
+
+static struct sonde_error *add_running(struct processes *processes, pid_t pid)
+{
+	CLEANUP(out_deinit) struct out text = {0};
+	struct proc_mapping mapping;
+
+	/* It may have ended since it was listed. */
+	sonde_error_free(proc_read_maps(pid, &text));
+	for (struct span rest = {text.data, text.size};
+	     text.size && proc_next_mapping(&rest, &mapping);)
+		if (mapping.protection & PROT_EXEC)
+			TRY(add_mapping(processes, pid, &mapping));
+	return NULL;
+}
+
+struct sonde_error *processes_init(struct processes *processes, pid_t pid,
+				   const struct warning_sink *warnings)
+{
+	CLEANUP(pid_list_deinit) struct pid_list running = {0};
+	struct machine_options options = {.search.warnings = warnings};
+	struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+				       .config = PERF_COUNT_SW_DUMMY,
+				       .mmap = true,
+				       .mmap2 = true,
+				       .comm = true,
+				       .comm_exec = true,
+				       .task = true};
+
+	processes->recording.arch = HOST_ARCH;
+	TRY(machine_create(&processes->recording, &options, &processes->machine));
+	processes->machine->tasks.keeps_exited = true;
+	TRY(cpu_rings_init(&processes->rings, attr, pid, RING_BYTES / getpagesize()));
+	if (pid)
+		return NULL;
+	TRY(proc_list_processes(&running));
+	vec_foreach(id, &running.ids)
+		TRY(add_running(processes, *id));
+	return NULL;
+}
+
+void processes_deinit(struct processes *processes)
+{
+	intmap_foreach(entry, &processes->pasts)
+		for (struct past_maps *past = (void *)(uintptr_t)entry->value; past;
+		     past = past->earlier)
+			maps_deinit(&past->maps);
+	intmap_deinit(&processes->pasts);
+	arena_deinit(&processes->arena);
+	machine_destroy(processes->machine);
+	recording_deinit(&processes->recording);
+	cpu_rings_deinit(&processes->rings);
+}
+
+struct sonde_error *processes_update(struct processes *processes)
+{
+	return cpu_rings_drain(&processes->rings, apply, processes);
+}
+
+static const struct maps *maps_at(const struct processes *processes, u32 pid, u64 time, u64 address)
+{
+	const struct past_maps *past = intmap_get_pointer(&processes->pasts, pid);
+	const struct maps *maps = current_maps(processes, pid);
+
+	for (; past && past->end_time >= time; past = past->earlier)
+		maps = &past->maps;
+	/* A thread inside execve() still has the frames of the program before. */
+	for (; past && !maps_find(maps, address);
+	     past = time == TIME_UNKNOWN ? past->earlier : NULL)
+		maps = &past->maps;
+	return maps;
+}
+
+struct sonde_error *processes_name(struct processes *processes, u32 pid, u64 time,
+				   bool is_return_address, struct named_address *named)
+{
+	struct machine *machine = processes->machine;
+	struct address_space space = {.maps = *maps_at(processes, pid, time, named->address)};
+	u32 number;
+
+	TRY(machine_locate_uncached(machine, &space, PERF_RECORD_MISC_USER, named->address,
+				    is_return_address, &number));
+	TRY(machine_look_up(machine, number, DETAIL_SYMBOL));
+
+	const struct location *location = machine_location(machine, number);
+
+	if (!location->dso)
+		return NULL;
+	named->file = location->dso->name;
+	if (location->function == NO_FUNCTION) {
+		location->dso->unnamed_samples++;
+		return NULL;
+	}
+	named->offset = location->symbol_offset;
+	named->symbol = machine_function_name(machine, location->function);
+	return NULL;
+}
+
+void processes_diagnose(const struct processes *processes, const struct warning_sink *warnings)
+{
+	if (processes->lost_records)
+		warning(warnings,
+			"%" PRIu64 " reports of new processes and mappings were lost, so user "
+			"addresses may lack names or have wrong ones",
+			processes->lost_records);
+	vec_foreach(slot, &processes->machine->dsos) {
+		struct dso *dso = *slot;
+
+		if (dso->unnamed_samples && dso_failure(dso))
+			warning(warnings, "no names for %s: %s", dso->name,
+				sonde_error_message(dso_failure(dso)));
+	}
+}

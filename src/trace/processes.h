@@ -1,0 +1,35 @@
+/*
+ * What each process has mapped, and had mapped before, so that an address can be named after its
+ * process has exited, called exec or unloaded a library.
+ */
+#pragma once
+
+#include "machine/machine.h"
+#include "trace/cpu_rings.h"
+#include "trace/printer.h"
+
+#define TIME_UNKNOWN UINT64_MAX
+
+struct processes {
+	struct cpu_rings rings;
+	struct recording recording;
+	struct machine *machine;
+	struct intmap pasts; /* pid -> struct past_maps, the latest first */
+	struct arena arena;
+	u64 lost_records;
+};
+
+/* Follows a command that has yet to exec and what it starts, or every process if `pid` is 0. */
+MUST_USE struct sonde_error *processes_init(struct processes *processes, pid_t pid,
+					    const struct warning_sink *warnings);
+void processes_deinit(struct processes *processes);
+
+/* Takes in what the kernel has reported. */
+MUST_USE struct sonde_error *processes_update(struct processes *processes);
+
+/* Names an address as the process had it mapped at a time of CLOCK_MONOTONIC. */
+MUST_USE struct sonde_error *processes_name(struct processes *processes, u32 pid, u64 time,
+					    bool is_return_address, struct named_address *named);
+
+/* Warns of lost reports, and of files that were wanted for names and gave none. */
+void processes_diagnose(const struct processes *processes, const struct warning_sink *warnings);

@@ -1,0 +1,89 @@
+#include "trace/symbolizer.h"
+
+static void keep_failure(struct symbolizer *symbolizer, struct sonde_error *error)
+{
+	if (symbolizer->failure)
+		sonde_error_free(error);
+	else
+		symbolizer->failure = error;
+}
+
+/* A return address may lie just past the function that made the call. */
+static struct named_address name_in_kernel(struct symbolizer *symbolizer, u64 address,
+					   bool is_return_address)
+{
+	if (!symbolizer->has_tried_kallsyms)
+		warning_from(
+			symbolizer->warnings,
+			error_wrap(symbols_from_kallsyms("/proc/kallsyms", &symbolizer->kallsyms),
+				   "no names for kernel addresses"));
+	symbolizer->has_tried_kallsyms = true;
+
+	const struct symbol *symbol =
+		symbolizer->kallsyms ? symbols_at(symbolizer->kallsyms, address - is_return_address)
+				     : NULL;
+
+	if (!symbol)
+		return (struct named_address){.address = address};
+	return (struct named_address){address, symbol->name, address - symbol->start, NULL};
+}
+
+static struct named_address name_in_process(struct symbolizer *symbolizer, u32 pid, u64 time,
+					    u64 address, bool is_return_address)
+{
+	struct named_address named = {.address = address};
+
+	if (symbolizer->processes)
+		keep_failure(symbolizer, processes_name(symbolizer->processes, pid, time,
+							is_return_address, &named));
+	return named;
+}
+
+static void catch_up(struct symbolizer *symbolizer)
+{
+	if (symbolizer->processes)
+		keep_failure(symbolizer, processes_update(symbolizer->processes));
+}
+
+static struct named_address kernel_symbol(void *context, u64 address)
+{
+	return name_in_kernel(context, address, false);
+}
+
+static struct named_address user_symbol(void *context, struct user_symbol_value value)
+{
+	catch_up(context);
+	return name_in_process(context, value.pid, TIME_UNKNOWN, value.address, false);
+}
+
+static bool name_stack(void *context, u64 id, struct named_stack *stack)
+{
+	struct symbolizer *symbolizer = context;
+	struct stack_trace trace = {0};
+
+	if (!storage_read_stack(symbolizer->storage, id, &trace))
+		return false;
+	if (trace.pid)
+		catch_up(symbolizer);
+	for (u64 i = 0; i < MIN(trace.count, STACK_MAX_FRAMES); i++) {
+		struct named_address frame =
+			trace.pid ? name_in_process(symbolizer, trace.pid, trace.time,
+						    trace.frames[i], i > 0)
+				  : name_in_kernel(symbolizer, trace.frames[i], i > 0);
+
+		if (!vec_push(&stack->frames, frame))
+			keep_failure(symbolizer, error_no_memory());
+	}
+	return true;
+}
+
+struct namer symbolizer_as_namer(struct symbolizer *symbolizer)
+{
+	return (struct namer){symbolizer, kernel_symbol, user_symbol, name_stack};
+}
+
+void symbolizer_deinit(struct symbolizer *symbolizer)
+{
+	symbols_destroy(symbolizer->kallsyms);
+	sonde_error_free(symbolizer->failure);
+}

@@ -1,0 +1,19 @@
+/* Names the addresses and stacks of a running script. */
+#pragma once
+
+#include "trace/processes.h"
+#include "trace/storage.h"
+
+struct symbolizer {
+	/* Set by the caller. `processes` is NULL if the script has no user addresses. */
+	const struct storage *storage;
+	struct processes *processes;
+	const struct warning_sink *warnings;
+
+	struct symbols *kallsyms;
+	bool has_tried_kallsyms;
+	struct sonde_error *failure; /* the first, for the caller to take */
+};
+
+struct namer symbolizer_as_namer(struct symbolizer *symbolizer);
+void symbolizer_deinit(struct symbolizer *symbolizer);

@@ -1,0 +1,56 @@
+#include "trace/trace.h"
+
+#include "trace/features.h"
+#include "trace/inbox.h"
+#include "trace/listing.h"
+#include "trace/live.h"
+
+static struct sonde_error *compile(const struct trace_options *options, struct finder *finder,
+				   const struct features *features, struct program **program)
+{
+	struct lang_options language = options->language;
+	struct lang_host host = finder_as_host(finder);
+
+	language.arch = HOST_ARCH;
+	language.has_btf = btf_is_available(finder->btf);
+	language.has_command = options->command;
+	language.tells_sites_apart = features->has_cookies;
+	return lang_compile(options->script_name, options->script, &language, &host, program);
+}
+
+static struct sonde_error *list_handlers(const struct trace_options *options,
+					 const struct program *program)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(options->output_fd);
+
+	vec_foreach(handler, &program->handlers)
+		for (u32 i = 0; i < handler->site_count; i++)
+			out_site(&out, &handler->sites[i], options->is_verbose);
+	return out_flush(&out);
+}
+
+struct sonde_error *trace_run(const struct trace_options *options, int *status)
+{
+	bool uses_kernel = options->goal == TRACE_RUN || options->goal == TRACE_ATTACH_ONLY;
+	CLEANUP(finder_deinit) struct finder finder = {0};
+	AUTO(program) struct program *program = NULL;
+	AUTO(bpf_image) struct bpf_image *image = NULL;
+	struct features features = features_assumed();
+
+	*status = 0;
+	TRY(finder_init(&finder, options));
+	if (uses_kernel)
+		TRY(features_detect(options->unused_features, &features));
+	TRY(compile(options, &finder, &features, &program));
+	if (options->goal == TRACE_LIST_PROBES)
+		return list_handlers(options, program);
+	features.target.ring_size = features.has_ring_buffer ? inbox_size_for(program) : 0;
+	TRY(bpf_translate(program, &features.target, &image));
+	if (options->dump) {
+		out_image(options->dump, program, image);
+		TRY(out_flush(options->dump));
+	}
+	if (!uses_kernel)
+		return NULL;
+	return live_run(options, program, image, features.target.cpu_count, &finder, status);
+}

@@ -1,0 +1,67 @@
+/*
+ * trace: runs a script on this machine, and prints what it produces.
+ *
+ *   finder.h      probe names -> sites; types and addresses for the compiler
+ *   features.h    what this kernel's BPF can do
+ *   storage.h     the script's maps in the kernel
+ *   probes.h      its programs, loaded and attached
+ *   inbox.h       the records that they send
+ *   symbolizer.h  names for addresses; processes.h follows what is mapped where
+ *   printer.h     actions as text or JSON, and table.h maps; both serve any back end
+ *
+ * Everything in the kernel is held by a descriptor, so nothing outlasts the process.
+ */
+#pragma once
+
+#include "lang/lang.h"
+#include "trace/printer.h"
+
+enum trace_goal {
+	TRACE_RUN,
+	TRACE_ATTACH_ONLY,
+	TRACE_COMPILE_ONLY,
+	TRACE_LIST_PROBES, /* those of the script */
+};
+
+enum trace_buffering {
+	BUFFER_UNTIL_IDLE,
+	BUFFER_FULLY,
+	BUFFER_NOTHING,
+};
+
+/* Bits for kernel features that are to be left unused, as if the kernel were older. */
+enum trace_feature {
+	FEATURE_KPROBE_MULTI = 1 << 0,
+	FEATURE_UPROBE_MULTI = 1 << 1,
+	FEATURE_RING_BUFFER = 1 << 2,
+	FEATURE_COOKIES = 1 << 3,
+};
+
+struct trace_options {
+	const char *script_name;
+	struct span script;
+	struct lang_options language; /* what depends on the machine is filled in later */
+	enum trace_goal goal;
+
+	char *const *command; /* ends in NULL; or NULL */
+	pid_t pid;	      /* or 0 */
+
+	enum output_style style;
+	enum trace_buffering buffering;
+	int output_fd;
+	bool is_quiet;	    /* no "Attaching..." */
+	bool is_verbose;    /* a listing gives arguments */
+	bool stops_on_loss; /* of events */
+	/* Unless NULL, these get the verifier's log and a description of the compiled script. */
+	struct out *verifier_log, *dump;
+
+	const char *btf_file; /* or NULL */
+	u32 max_probes;	      /* that are attached one at a time; 0 for the default */
+	unsigned unused_features;
+};
+
+/* Runs until exit(), a signal, or the end of the command or process. `status` is exit()'s. */
+MUST_USE struct sonde_error *trace_run(const struct trace_options *options, int *status);
+
+/* Lists the probes that match a pattern, or shows a type such as "struct path". */
+MUST_USE struct sonde_error *trace_list(const struct trace_options *options, const char *pattern);
