@@ -3,6 +3,7 @@
  * agree. Writes: rows, rows that agree, nanoseconds a row for libtraceevent and for sonde. With an
  * argument, also shows the rows on which they differ.
  */
+#include <math.h>
 #include <stdio.h>
 #include <time.h>
 #include <traceevent/event-parse.h>
@@ -10,7 +11,8 @@
 #include "corpus.h"
 
 enum {
-	ROUNDS = 15
+	TURNS = 5,
+	ROUNDS_PER_TURN = 4,
 };
 
 struct contest {
@@ -20,6 +22,7 @@ struct contest {
 	struct tep_handle *peer;
 	struct trace_seq sequence;
 	VEC(struct bytes) agreed;
+	struct arena records;
 };
 
 struct totals {
@@ -63,6 +66,14 @@ static void set_up_peer(struct contest *contest, const struct corpus_kernel *ker
 	trace_seq_init(&contest->sequence);
 }
 
+/* Records lie one after another, as in a recording. */
+static struct sonde_error *keep_record(struct contest *contest, struct bytes record)
+{
+	record.data = arena_copy(&contest->records, record.data, record.size);
+	TRY_ALLOC(record.data && vec_push(&contest->agreed, record));
+	return NULL;
+}
+
 static double time_round(struct contest *contest, record_printer *print)
 {
 	struct timespec start, end;
@@ -74,6 +85,16 @@ static double time_round(struct contest *contest, record_printer *print)
 	return (double)(end.tv_sec - start.tv_sec) * NS_PER_SECOND + (end.tv_nsec - start.tv_nsec);
 }
 
+/* The first round of a turn finds the caches full of the other's data. */
+static double best_round(struct contest *contest, record_printer *print)
+{
+	double best = INFINITY;
+
+	for (int round = 0; round < ROUNDS_PER_TURN; round++)
+		best = fmin(best, time_round(contest, print));
+	return best;
+}
+
 static void contest_deinit(struct contest *contest)
 {
 	if (contest->peer) {
@@ -83,6 +104,7 @@ static void contest_deinit(struct contest *contest)
 	sonde_tracefmt_destroy(contest->formats);
 	free(contest->text.data);
 	vec_deinit(&contest->agreed);
+	arena_deinit(&contest->records);
 	corpus_deinit(&contest->corpus);
 }
 
@@ -90,7 +112,7 @@ static struct sonde_error *compete(const struct corpus_kernel *kernel, bool show
 				   struct totals *totals)
 {
 	CLEANUP(contest_deinit) struct contest contest = {0};
-	double peer_ns = NS_PER_SECOND, our_ns = NS_PER_SECOND;
+	double peer_ns = INFINITY, our_ns = INFINITY;
 
 	TRY(corpus_init(&contest.corpus, kernel));
 	TRY(corpus_create_formats(&contest.corpus, kernel, &contest.formats));
@@ -100,17 +122,14 @@ static struct sonde_error *compete(const struct corpus_kernel *kernel, bool show
 		const char *theirs = print_with_peer(&contest, row->record);
 
 		if (!strcmp(ours, theirs))
-			TRY_ALLOC(vec_push(&contest.agreed, row->record));
+			TRY(keep_record(&contest, row->record));
 		else if (shows_differences)
 			printf("%s %s\n  kernel: %s\n  peer:   %s\n  sonde:  %s\n", kernel->name,
 			       row->event, row->text, theirs, ours);
 	}
-	for (int round = 0; round < ROUNDS; round++) {
-		double peer_round = time_round(&contest, print_with_peer);
-		double our_round = time_round(&contest, print_with_sonde);
-
-		peer_ns = MIN(peer_ns, peer_round);
-		our_ns = MIN(our_ns, our_round);
+	for (int turn = 0; turn < TURNS; turn++) {
+		peer_ns = fmin(peer_ns, best_round(&contest, print_with_peer));
+		our_ns = fmin(our_ns, best_round(&contest, print_with_sonde));
 	}
 	totals->rows += contest.corpus.rows.count;
 	totals->agreed += contest.agreed.count;

@@ -4,12 +4,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/digits.h"
 #include "base/file.h"
 #include "base/vec.h"
 
 enum {
-	FILE_BUFFER_SIZE = 128 << 10,
-	MAX_DIGITS = 20
+	FILE_BUFFER_SIZE = 128 << 10
 };
 
 static void drain(struct out *out)
@@ -78,16 +78,19 @@ void out_padded(struct out *out, const char *text, size_t length, int width)
 static inline void put_number(struct out *out, u64 value, unsigned base, bool negative, int width,
 			      char padding)
 {
-	char text[MAX_DIGITS + 1], *end = text + sizeof(text), *at = end;
+	char text[1 + DIGITS_ROOM] = "-", *digits = text + negative;
+	ptrdiff_t length =
+		(base == 16 ? put_hex(digits, value, 1) : put_decimal(digits, value)) - text;
 
-	do
-		*--at = "0123456789abcdef"[value % base];
-	while (value /= base);
-	if (negative)
-		*--at = '-';
-	out_repeat(out, padding, width - (end - at));
-	out_bytes(out, at, end - at);
-	out_repeat(out, ' ', -(ptrdiff_t)width - (end - at));
+	out_repeat(out, padding, width - length);
+
+	char *to = out_reserve(out, sizeof(text));
+
+	if (likely(to)) {
+		memcpy(to, text, sizeof(text));
+		out->size += length;
+	}
+	out_repeat(out, ' ', -(ptrdiff_t)width - length);
 }
 
 void out_unsigned(struct out *out, u64 value, int width)

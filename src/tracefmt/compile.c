@@ -9,12 +9,6 @@ enum {
 	MAX_SHOWN_FIELDS = 32,
 };
 
-/* The format with its escapes decoded, where a copy may read FMT_TEXT_SLACK bytes too far. */
-struct format_reader {
-	const char *at;
-	char *text_end; /* "%%" shrinks to '%', so the text between conversions is moved back */
-};
-
 static s16 take_decimal(const char **at)
 {
 	int value = 0;
@@ -72,6 +66,7 @@ static const char *read_directive(const char *at, struct trace_abi abi, struct d
 	if (!*at || !strchr("diuoxXcsp", *at))
 		return NULL;
 	spec->letter = *at == 'i' ? 'd' : *at;
+	spec->size = *at == 'p' ? abi.long_size : spec->size;
 	directive->extension.text = ++at;
 	while (spec->letter == 'p' && isalnum((u8)*at))
 		at++;
@@ -79,20 +74,22 @@ static const char *read_directive(const char *at, struct trace_abi abi, struct d
 	return at;
 }
 
-/* Takes the text up to the next conversion, and that. False if the text runs to the end. */
-static bool next_directive(struct format_reader *reader, struct trace_abi abi, struct span *text,
+/*
+ * Takes the text up to the next conversion, and that. False if the text runs to the end. Each "%%"
+ * shrinks to '%' in place.
+ */
+static bool next_directive(char **format, struct trace_abi abi, struct span *text,
 			   struct directive *directive)
 {
+	char *from = *format, *to = from;
 	const char *end = NULL;
 
-	text->text = reader->text_end = (char *)reader->at;
-	while (*reader->at &&
-	       !(*reader->at == '%' && (end = read_directive(reader->at + 1, abi, directive)))) {
-		reader->at += reader->at[0] == '%' && reader->at[1] == '%';
-		*reader->text_end++ = *reader->at++;
+	while (*from && !(*from == '%' && (end = read_directive(from + 1, abi, directive)))) {
+		from += from[0] == '%' && from[1] == '%';
+		*to++ = *from++;
 	}
-	text->length = reader->text_end - text->text;
-	reader->at = end ?: reader->at;
+	*text = (struct span){*format, to - *format};
+	*format += (end ?: from) - *format;
 	return end;
 }
 
@@ -162,38 +159,53 @@ static void complete_conversion(struct fmt_compiler *compiler, const struct dire
 		conversion->precision = next_argument(compiler, arguments);
 	conversion->argument = next_argument(compiler, arguments);
 	note_fields(compiler, first, conversion);
+	conversion->shortcut = find_shortcut(compiler->format->abi, conversion);
+}
+
+/* One block holds the conversions and their text, so that printing touches little memory. */
+static struct fmt_program *pack(struct arena *arena, const struct conversion *conversions,
+				size_t count, struct span format)
+{
+	struct fmt_program *program =
+		arena_alloc(arena, sizeof(*program) + count * sizeof(*conversions) + format.length +
+					   FMT_TEXT_SLACK);
+
+	if (!program)
+		return NULL;
+
+	char *text = memcpy(program->conversions + count, format.text, format.length);
+
+	for (size_t i = 0; i < count; i++) {
+		program->conversions[i] = conversions[i];
+		program->conversions[i].text.text = text + (conversions[i].text.text - format.text);
+	}
+	return program;
 }
 
 struct fmt_program *parse_conversions(struct fmt_compiler *compiler, struct span format,
 				      struct node_list *arguments)
 {
-	struct arena *arena = &compiler->types->arena;
 	AUTO_VEC VEC(struct conversion) conversions = {0};
-	struct fmt_program *program = arena_new(arena, struct fmt_program);
-	char *copy = arena_alloc(arena, format.length + 1 + FMT_TEXT_SLACK);
-	struct format_reader reader = {.at = copy};
+	AUTO_FREE char *copy = fmt_checked(compiler, strndup(format.text, format.length));
+	struct span whole = span_of(copy ?: "");
+	struct conversion *conversion;
 	struct directive directive;
+	char *at = copy;
 
-	if (!fmt_checked(compiler, program) || !fmt_checked(compiler, copy))
-		return NULL;
-	memcpy(copy, format.text, format.length);
-	for (struct conversion *conversion;
-	     (conversion = fmt_checked(compiler, vec_add(&conversions)));) {
+	while (copy && (conversion = fmt_checked(compiler, vec_add(&conversions)))) {
 		if (conversions.count > FMT_MAX_CONVERSIONS)
-			conversion->text = span_of(reader.at);
-		else if (next_directive(&reader, compiler->format->abi, &conversion->text,
-					&directive))
+			conversion->text = span_of(at);
+		else if (next_directive(&at, compiler->format->abi, &conversion->text, &directive))
 			complete_conversion(compiler, &directive, arguments, conversion);
 		if (!conversion->spec.letter)
 			break;
 	}
 	while (accept_token(compiler, ","))
 		compiler->token = token_skip_argument(compiler->token);
-	if (!compiler->is_out_of_memory)
-		program->conversions = fmt_checked(
-			compiler, arena_copy(arena, conversions.items,
-					     conversions.count * sizeof(*conversions.items)));
-	return compiler->is_out_of_memory ? NULL : program;
+	if (compiler->is_out_of_memory)
+		return NULL;
+	return fmt_checked(compiler, pack(&compiler->types->arena, conversions.items,
+					  conversions.count, whole));
 }
 
 static void append_unescaped(struct out *format, struct span text)

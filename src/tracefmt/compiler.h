@@ -130,6 +130,10 @@ const struct node *parse_call(struct fmt_compiler *compiler, struct span name);
 /* Entries such as `{ 1, "one" }`, up to a closing bracket. Gives a NODE_TABLE. */
 const struct node *parse_name_table(struct fmt_compiler *compiler, unsigned value_size);
 
+/* shortcuts.c */
+
+struct shortcut find_shortcut(struct trace_abi abi, const struct conversion *conversion);
+
 /* compile.c */
 
 /* Conversions for a format whose escapes are decoded, from the arguments up to a closing bracket.

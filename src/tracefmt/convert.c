@@ -1,51 +1,30 @@
 /* The kernel's printf. perf's style differs where the C library's printf does. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/digits.h"
 #include "tracefmt/evaluate.h"
 
 enum {
 	KERNEL_PAGE_SIZE = 4096,
 };
 
-static const char hex_digits[] = "0123456789abcdef", upper_hex_digits[] = "0123456789ABCDEF";
+static const char hex_digits[] = "0123456789abcdef";
 
-static unsigned decimal_length(u64 value)
+/* Returns how many digits it wrote. */
+static int write_digits(char to[DIGITS_ROOM], char letter, u64 value)
 {
-	unsigned length = 1;
-
-	for (; value >= 10000; value /= 10000)
-		length += 4;
-	return length + (value >= 10) + (value >= 100) + (value >= 1000);
-}
-
-static unsigned digit_count(char letter, u64 value)
-{
-	unsigned bits = 64 - __builtin_clzll(value | 1);
-
 	if (letter == 'd' || letter == 'u')
-		return decimal_length(value);
-	return letter == 'o' ? (bits + 2) / 3 : (bits + 3) / 4;
-}
+		return put_decimal(to, value) - to;
+	if (letter == 'o')
+		return snprintf(to, DIGITS_ROOM, "%" PRIo64, value);
 
-/* Fills `count` bytes, with leading zeros if need be. */
-static inline void write_digits(char *to, unsigned count, char letter, u64 value)
-{
-	if (letter == 'd' || letter == 'u') {
-		for (; count >= 2; count -= 2, value /= 100) {
-			unsigned pair = value % 100;
+	int count = put_hex(to, value, 1) - to;
 
-			to[count - 1] = '0' + pair % 10;
-			to[count - 2] = '0' + pair / 10;
-		}
-		if (count)
-			to[0] = '0' + value;
-	} else if (letter == 'o') {
-		for (; count; value >>= 3)
-			to[--count] = '0' + (value & 7);
-	} else {
-		const char *digits = letter == 'X' ? upper_hex_digits : hex_digits;
-
-		for (; count; value >>= 4)
-			to[--count] = digits[value & 0xf];
-	}
+	for (int i = 0; letter == 'X' && i < count; i++)
+		to[i] = toupper((u8)to[i]);
+	return count;
 }
 
 static const char *prefix_of(struct conversion_spec spec, u64 value, bool is_kernel_style)
@@ -62,32 +41,24 @@ static const char *prefix_of(struct conversion_spec spec, u64 value, bool is_ker
 	return !value && !is_kernel_style ? "" : spec.letter == 'X' ? "0X" : "0x";
 }
 
-static void out_digits(struct out *out, unsigned count, char letter, u64 value)
-{
-	char *to = out_reserve(out, count);
-
-	if (likely(to)) {
-		write_digits(to, count, letter, value);
-		out->size += count;
-	}
-}
-
 void fmt_out_integer(struct out *out, struct conversion_spec spec, u64 value, bool is_kernel_style)
 {
 	const char *prefix = prefix_of(spec, value, is_kernel_style);
-	u64 magnitude = prefix[0] == '-' ? -value : value;
-	int digits = MAX((int)digit_count(spec.letter, magnitude), spec.precision);
-	int padding = spec.width - digits - (int)strlen(prefix);
+	char digits[DIGITS_ROOM];
+	int count = write_digits(digits, spec.letter, prefix[0] == '-' ? -value : value);
+	int zeros = MAX(spec.precision - count, 0);
+	int padding = spec.width - (int)strlen(prefix) - zeros - count;
 	bool is_left = spec.flags & CONVERT_LEFT;
 
 	if (spec.flags & CONVERT_ZEROS && !is_left && padding > 0 &&
 	    (is_kernel_style || spec.precision == CONVERT_ABSENT)) {
-		digits += padding;
+		zeros += padding;
 		padding = 0;
 	}
 	out_repeat(out, ' ', is_left ? 0 : padding);
 	out_string(out, prefix);
-	out_digits(out, digits, spec.letter, magnitude);
+	out_repeat(out, '0', zeros);
+	out_bytes(out, digits, count);
 	out_repeat(out, ' ', is_left ? padding : 0);
 }
 
@@ -95,15 +66,17 @@ static inline void convert_integer(struct evaluation *evaluation, struct convers
 				   u64 bits)
 {
 	u64 value = fmt_wrap(bits, spec.size, spec.letter == 'd');
-	bool is_negative = spec.letter == 'd' && (s64)value < 0;
+	struct out *out = evaluation->out;
+	bool is_bare =
+		!spec.flags && spec.width == CONVERT_ABSENT && spec.precision == CONVERT_ABSENT;
+	char *to = is_bare && (spec.letter != 'd' || (s64)value >= 0)
+			   ? out_reserve(out, DIGITS_ROOM)
+			   : NULL;
 
-	/* Nearly all are "%d" or "%08x". */
-	if (likely(spec.precision == CONVERT_ABSENT && !is_negative &&
-		   spec.flags == (spec.width == CONVERT_ABSENT ? 0 : CONVERT_ZEROS)))
-		out_digits(evaluation->out, MAX((int)digit_count(spec.letter, value), spec.width),
-			   spec.letter, value);
+	if (likely(to))
+		out->size += write_digits(to, spec.letter, value);
 	else
-		fmt_out_integer(evaluation->out, spec, value, evaluation->is_kernel_style);
+		fmt_out_integer(out, spec, value, evaluation->is_kernel_style);
 }
 
 void fmt_out_hex(struct out *out, const u8 *bytes, size_t count, char separator)

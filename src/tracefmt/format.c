@@ -305,11 +305,6 @@ static const struct trace_field *first_outside(const struct trace_format *format
 	return NULL;
 }
 
-bool trace_record_is_whole(const struct trace_format *format, struct bytes record)
-{
-	return !first_outside(format, record);
-}
-
 struct sonde_error *trace_record_check(const struct trace_format *format, struct bytes record)
 {
 	const struct trace_field *field = first_outside(format, record);

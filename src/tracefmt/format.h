@@ -75,10 +75,7 @@ static inline bool field_is_dynamic(const struct trace_field *field)
 	return field->kind == FIELD_DATA_LOC || field->kind == FIELD_REL_LOC;
 }
 
-/* Whether a record holds all of its fields, and all the data of the dynamic ones. */
-bool trace_record_is_whole(const struct trace_format *format, struct bytes record);
-
-/* As trace_record_is_whole(), with an error that names the field at fault. */
+/* Fails unless a record holds all of its fields, and all the data of the dynamic ones. */
 MUST_USE struct sonde_error *trace_record_check(const struct trace_format *format,
 						struct bytes record);
 

@@ -13,6 +13,7 @@ engine_sources += files(
   'own_printers.c',
   'pointers.c',
   'print.c',
+  'shortcuts.c',
   'statements.c',
   'tokens.c',
   'tracefmt.c',

@@ -134,11 +134,37 @@ struct conversion_spec {
 	s16 width, precision;
 };
 
+/* Most conversions show one field in a plain way, and are printed without their trees. */
+enum shortcut_kind {
+	SHORTCUT_NONE,
+	SHORTCUT_DECIMAL,
+	SHORTCUT_HEX,
+	SHORTCUT_POINTER,
+	SHORTCUT_TEXT,
+	SHORTCUT_DYNAMIC_TEXT,
+};
+
+struct shortcut {
+	u8 kind; /* enum shortcut_kind */
+	bool is_signed;
+	union {
+		u16 size; /* of fixed text */
+		struct {
+			u8 left_shift,
+				right_shift; /* cut a number out of the 8 bytes at `offset` */
+		};
+	};
+	u32 offset;
+};
+
+/* What a shortcut reads comes first, so that it is in one cache line. */
 struct conversion {
 	struct span text; /* what comes before it */
 	struct conversion_spec spec;
-	const char *extension;				 /* the letters after "%p" */
+	struct shortcut shortcut;
+
 	const struct node *argument, *width, *precision; /* the last two for a '*', else NULL */
+	const char *extension;				 /* the letters after "%p" */
 
 	/* The fields that the argument names, to be shown if it cannot be computed. */
 	const struct trace_field *const *fields;
@@ -146,7 +172,7 @@ struct conversion {
 };
 
 struct fmt_program {
-	const struct conversion *conversions; /* the last is only text */
 	struct bytes literals;
 	u32 local_count, frame_size;
+	struct conversion conversions[]; /* the last is only text */
 };

@@ -1,17 +1,68 @@
+#include "base/digits.h"
 #include "tracefmt/field_text.h"
 #include "tracefmt/tracefmt.h"
 
-/* The text between conversions is short, and a copy of a fixed size needs no call. */
-static inline void out_between(struct out *out, struct span text)
-{
-	char *to = text.length <= FMT_TEXT_SLACK ? out_reserve(out, FMT_TEXT_SLACK) : NULL;
+enum {
+	PREFETCHED_CONVERSIONS = 8
+};
 
-	if (likely(to)) {
-		memcpy(to, text.text, FMT_TEXT_SLACK);
-		out->size += text.length;
-	} else {
-		out_bytes(out, text.text, text.length);
+static inline u64 load_number(const struct evaluation *evaluation, struct shortcut field)
+{
+	u64 bits = trace_load(evaluation->abi, evaluation->record.data + field.offset, sizeof(u64),
+			      false)
+		   << field.left_shift;
+
+	return field.is_signed ? (u64)((s64)bits >> field.right_shift) : bits >> field.right_shift;
+}
+
+static inline char *put_number(char *to, const struct evaluation *evaluation,
+			       const struct conversion *conversion)
+{
+	u64 value = load_number(evaluation, conversion->shortcut);
+
+	if (conversion->shortcut.kind == SHORTCUT_DECIMAL) {
+		bool is_negative = (conversion->spec.letter == 'd') & ((s64)value < 0);
+
+		*to = '-';
+		return put_decimal(to + is_negative, is_negative ? -value : value);
 	}
+	if (conversion->shortcut.kind == SHORTCUT_HEX)
+		return put_hex(to, value, conversion->spec.width);
+	if (evaluation->is_kernel_style)
+		return put_hex(to, value, 2 * conversion->spec.size);
+	return value ? put_hex(stpcpy(to, "0x"), value, 1) : stpcpy(to, "(nil)");
+}
+
+static void out_field_text(const struct evaluation *evaluation, struct shortcut field)
+{
+	size_t offset = field.offset, size = field.size;
+
+	if (field.kind == SHORTCUT_DYNAMIC_TEXT) {
+		u32 locator = trace_load(evaluation->abi, evaluation->record.data + offset,
+					 TRACE_LOCATOR_SIZE, false);
+
+		size = locator >> TRACE_LOCATOR_LENGTH_SHIFT;
+		offset = size ? locator & TRACE_LOCATOR_OFFSET_MASK : 0;
+	}
+
+	const char *text = (const char *)evaluation->record.data + offset;
+
+	out_bytes(evaluation->out, text, strnlen(text, size));
+}
+
+/* Writes the text before a conversion. Gives room for a number after it, or NULL. */
+static inline char *put_text_before(struct out *out, struct span text)
+{
+	char *to = out_reserve(out, text.length + FMT_TEXT_SLACK + sizeof("0x") + DIGITS_ROOM);
+
+	if (unlikely(!to))
+		return NULL;
+	/* It is usually short, and a copy of a fixed size needs no call. */
+	memcpy(to, text.text, FMT_TEXT_SLACK);
+	if (unlikely(text.length > FMT_TEXT_SLACK))
+		memcpy(to, text.text, text.length);
+	out->size += text.length;
+	return to + text.length;
 }
 
 /* Stands in for an argument that cannot be computed. */
@@ -30,29 +81,40 @@ static void out_raw_fields(struct evaluation *evaluation, const struct trace_for
 	out_string(out, conversion->field_count ? ">" : "?>");
 }
 
+static void convert_in_full(struct evaluation *evaluation, const struct trace_format *format,
+			    const struct conversion *conversion)
+{
+	size_t mark = evaluation->out->size;
+
+	fmt_convert(evaluation, conversion);
+	if (unlikely(evaluation->obstacle)) {
+		evaluation->missing = evaluation->missing ?: evaluation->obstacle;
+		evaluation->obstacle = NULL;
+		evaluation->out->size = mark;
+		out_raw_fields(evaluation, format, conversion);
+	}
+}
+
 static void run(struct evaluation *evaluation, const struct trace_format *format,
 		const struct conversion *conversion)
 {
 	struct out *out = evaluation->out;
 
-	for (;; conversion++) {
-		out_between(out, conversion->text);
-		if (!conversion->spec.letter)
+	for (char *to; (to = put_text_before(out, conversion->text)); conversion++) {
+		enum shortcut_kind shortcut = conversion->shortcut.kind;
+
+		if (shortcut != SHORTCUT_NONE && shortcut < SHORTCUT_TEXT) {
+			out->size = put_number(to, evaluation, conversion) - out->data;
+		} else if (!conversion->spec.letter) {
 			return;
-
-		size_t mark = out->size;
-
-		if (unlikely(fmt_text_size(evaluation) > FMT_MAX_TEXT)) {
+		} else if (unlikely(fmt_text_size(evaluation) > FMT_MAX_TEXT)) {
 			evaluation->missing = "more than 1 MB of text";
 			out_string(out, "...");
 			return;
-		}
-		fmt_convert(evaluation, conversion);
-		if (unlikely(evaluation->obstacle)) {
-			evaluation->missing = evaluation->missing ?: evaluation->obstacle;
-			evaluation->obstacle = NULL;
-			out->size = mark;
-			out_raw_fields(evaluation, format, conversion);
+		} else if (shortcut != SHORTCUT_NONE) {
+			out_field_text(evaluation, conversion->shortcut);
+		} else {
+			convert_in_full(evaluation, format, conversion);
 		}
 	}
 }
@@ -67,6 +129,8 @@ const char *tracepoint_print(const struct sonde_tracepoint *tracepoint, struct b
 		out_fields(out, &tracepoint->format, record);
 		return "a print fmt that can be read";
 	}
+	for (size_t i = 0; i < PREFETCHED_CONVERSIONS; i++)
+		__builtin_prefetch(&program->conversions[i]);
 	evaluation.abi = tracepoint->format.abi;
 	evaluation.record = record;
 	evaluation.literals = program->literals;

@@ -145,19 +145,38 @@ static struct sonde_error *compile_styles(struct sonde_tracefmt *formats,
 			   &programs[SONDE_STYLE_KERNEL]);
 }
 
+static struct sonde_error *gather_dynamic_fields(struct arena *arena,
+						 struct sonde_tracepoint *tracepoint)
+{
+	AUTO_VEC VEC(struct trace_field) dynamic = {0};
+
+	for (u32 i = 0; i < tracepoint->format.field_count; i++) {
+		if (field_is_dynamic(&tracepoint->format.fields[i]))
+			TRY_ALLOC(vec_push(&dynamic, tracepoint->format.fields[i]));
+	}
+	tracepoint->dynamic_count = dynamic.count;
+	if (dynamic.count)
+		TRY_ALLOC(tracepoint->dynamic_fields = arena_copy(
+				  arena, dynamic.items, dynamic.count * sizeof(*dynamic.items)));
+	return NULL;
+}
+
 struct sonde_error *sonde_tracefmt_add(struct sonde_tracefmt *formats, const char *system,
 				       const char *text, size_t size,
 				       const struct sonde_tracepoint **tracepoint)
 {
-	struct sonde_tracepoint *added = arena_new(&formats->types.arena, struct sonde_tracepoint);
+	struct arena *arena = &formats->types.arena;
+	struct sonde_tracepoint parsed = {.names = &formats->names};
+
+	TRY(trace_format_parse(arena, formats->abi, system, (struct span){text, size},
+			       &parsed.format));
+	TRY(compile_styles(formats, &parsed));
+	TRY(gather_dynamic_fields(arena, &parsed));
+
+	/* Allocated last, it lies beside its program. */
+	const struct sonde_tracepoint *added = arena_copy(arena, &parsed, sizeof(parsed));
 
 	TRY_ALLOC(added);
-	TRY(trace_format_parse(&formats->types.arena, formats->abi, system,
-			       (struct span){text, size}, &added->format));
-	added->names = &formats->names;
-	for (u32 i = 0; i < added->format.field_count; i++)
-		added->has_dynamic_fields |= field_is_dynamic(&added->format.fields[i]);
-	TRY(compile_styles(formats, added));
 	TRY_ALLOC(intmap_put_pointer(&formats->by_id, added->format.id, added));
 	if (tracepoint)
 		*tracepoint = added;

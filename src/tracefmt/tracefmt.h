@@ -22,7 +22,8 @@ struct sonde_tracepoint {
 	struct trace_format format;
 	const struct kernel_names *names;
 	const struct fmt_program *programs[SONDE_STYLE_KERNEL + 1]; /* NULL to show the fields */
-	bool has_dynamic_fields;
+	const struct trace_field *dynamic_fields;		    /* copies, side by side */
+	u32 dynamic_count;
 };
 
 struct sonde_tracefmt {
@@ -45,8 +46,14 @@ sonde_symbol_finder find_in_kallsyms;
 static inline bool tracepoint_accepts(const struct sonde_tracepoint *tracepoint,
 				      struct bytes record)
 {
-	return tracepoint->has_dynamic_fields ? trace_record_is_whole(&tracepoint->format, record)
-					      : record.size >= tracepoint->format.min_size;
+	struct bytes data;
+
+	for (u32 i = 0; i < tracepoint->dynamic_count; i++) {
+		if (!trace_field_bytes(&tracepoint->format, &tracepoint->dynamic_fields[i], record,
+				       &data))
+			return false;
+	}
+	return record.size >= tracepoint->format.min_size;
 }
 
 /*

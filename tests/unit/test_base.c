@@ -127,9 +127,28 @@ TEST(workers_report_the_first_failure)
 		assert_error(workers_run(threads, 1000, fail_from_job_50, NULL), "job 50 failed");
 }
 
+TEST(digits_agree_with_printf)
+{
+	CLEANUP(out_deinit) struct out ours = {0}, expected = {0};
+	u64 seed = 1;
+
+	for (u64 i = 0; i < 100000; i++) {
+		u64 value = i < 20000 ? i * 9999 : next_random(&seed) >> i % 64;
+
+		ours.size = expected.size = 0;
+		out_unsigned(&ours, value, 12);
+		out_hex_zeros(&ours, value, 4);
+		out_signed(&ours, -value, -5);
+		out_printf(&expected, "%12llu%04llx%-5lld", (unsigned long long)value,
+			   (unsigned long long)value, (long long)-value);
+		assert_string_equal(out_text(&ours), out_text(&expected));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(digits_agree_with_printf),
 		cmocka_unit_test(errors_keep_their_cause),
 		cmocka_unit_test(intmap_agrees_with_an_array),
 		cmocka_unit_test(interner_numbers_runs_in_order),

@@ -112,6 +112,7 @@ TEST(arithmetic_is_c)
 	AS_IN_C("%llu", (unsigned long long)(REC->five > 4 ? (u32)REC->small : 0));
 	AS_IN_C("%x %x", *(REC->pair + 1), __builtin_bswap16(REC->pair[1]));
 	AS_IN_C("%d", (int)(sizeof(REC->pair) / sizeof(REC->pair[0])));
+	AS_IN_C("%u %x %hhd %d", REC->pair[1] >> 4, REC->pair[1] & 0x7f, REC->five, REC->five & 6);
 	AS_IN_C("%s", &"abcdefg"[REC->five]);
 }
 
