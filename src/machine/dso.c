@@ -18,6 +18,7 @@ void dso_deinit(struct dso *dso)
 	cfi_file_deinit(&dso->cfi);
 	debug_info_destroy(dso->debug_info);
 	symbols_destroy(dso->own_symbols);
+	symbols_destroy(dso->module_symbols);
 	binary_destroy(dso->binary);
 	sonde_error_free(dso->failure);
 	pthread_mutex_destroy(&dso->lock);

@@ -52,6 +52,8 @@ struct dso {
 	u64 binary_shift;
 	struct dso_names names;
 	struct symbols *own_symbols;
+	bool tried_module_symbols;
+	struct symbols *module_symbols; /* of a kernel: kallsyms, for the sake of its modules */
 	struct symbol own_symbol;
 	struct debug_info *debug_info;
 	struct sonde_error *failure;

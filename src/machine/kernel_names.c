@@ -59,7 +59,7 @@ struct sonde_error *kernel_load_kallsyms(const struct dso *kernel, struct symbol
 
 	if (!kernel->query.build_id.size && !search->kallsyms)
 		return load_if_running(kernel, loaded);
-	TRY(kallsyms_find(search, &kernel->query.build_id, &symbols));
+	TRY(kallsyms_find_core(search, &kernel->query.build_id, &symbols));
 
 	struct sonde_error *error = find_shift(kernel, symbols, shift);
 
@@ -99,24 +99,66 @@ static bool is_in_module(const struct symbols *symbols, const struct symbol *sym
 	return name && module->short_name[0] == '[' && span_is(bare, name);
 }
 
+/* A module that is rebuilt and loaded again often lands at the same address. */
+static bool is_loaded_as_another_build(const struct dso *module, const struct dso *kernel)
+{
+	const struct binary_search *search = &module->context->search;
+	struct build_id running = host_kernel_build_id();
+
+	if (search->kallsyms || search->symfs || !module->query.build_id.size ||
+	    !build_id_matches(&kernel->query.build_id, &running))
+		return false;
+
+	AUTO_FREE char *name =
+		strndup(module->short_name + 1, strcspn(module->short_name + 1, "]"));
+	struct build_id loaded = name ? host_module_build_id(name) : (struct build_id){0};
+
+	return !build_id_matches(&module->query.build_id, &loaded);
+}
+
+/* The kernel's own table may be a copy that is older than its modules. */
+static const struct symbols *kallsyms_with_modules(struct dso *kernel)
+{
+	struct symbols *symbols = NULL;
+	u64 shift = 0;
+
+	dso_load_names(kernel);
+	if (!kernel->query.build_id.size)
+		return kernel->names.shift ? NULL : kernel->own_symbols;
+	pthread_mutex_lock(&kernel->lock);
+	if (!kernel->tried_module_symbols) {
+		sonde_error_free(
+			kallsyms_find(&kernel->context->search, &kernel->query.build_id, &symbols));
+		if (symbols)
+			sonde_error_free(find_shift(kernel, symbols, &shift));
+		if (shift)
+			symbols_destroy(TAKE(symbols));
+		kernel->module_symbols = symbols;
+		kernel->tried_module_symbols = true;
+	}
+	pthread_mutex_unlock(&kernel->lock);
+	return kernel->module_symbols;
+}
+
 const struct symbols *kernel_kallsyms_for_module(const struct dso *module)
 {
 	struct dso *kernel = __atomic_load_n(&module->context->kernel, __ATOMIC_ACQUIRE);
 
-	if (!kernel)
+	if (!kernel || is_loaded_as_another_build(module, kernel))
 		return NULL;
-	dso_load_names(kernel);
-	if (!kernel->own_symbols || kernel->names.shift)
+
+	const struct symbols *symbols = kallsyms_with_modules(kernel);
+
+	if (!symbols)
 		return NULL;
 
 	size_t count;
-	const struct symbol *all = symbols_all(kernel->own_symbols, &count);
+	const struct symbol *all = symbols_all(symbols, &count);
 
 	for (const struct symbol *symbol = all; symbol < all + count; symbol++)
 		if (symbol->module && symbol->kind != SYMBOL_DATA &&
-		    is_in_module(kernel->own_symbols, symbol, module) &&
-		    symbol->start >= module->query.start)
-			return symbol->start < module->query.end ? kernel->own_symbols : NULL;
+		    is_in_module(symbols, symbol, module) && symbol->start >= module->query.start)
+			return symbol->start < module->query.end ? symbols : NULL;
 	return NULL;
 }
 

@@ -101,6 +101,14 @@ MUST_USE struct sonde_error *binary_symbols(struct binary *binary, const struct 
 MUST_USE struct sonde_error *kallsyms_find(const struct binary_search *search,
 					   const struct build_id *id, struct symbols **symbols);
 
+/*
+ * The same for a caller that ignores modules, and so can have the cache's copy even of the running
+ * kernel, which loads several times faster.
+ */
+MUST_USE struct sonde_error *kallsyms_find_core(const struct binary_search *search,
+						const struct build_id *id,
+						struct symbols **symbols);
+
 /* The path that kallsyms_find() reads. The caller frees it. */
 MUST_USE struct sonde_error *kallsyms_locate(const struct binary_search *search,
 					     const struct build_id *id, char **path);

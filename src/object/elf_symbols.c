@@ -7,11 +7,12 @@
 /* $a, $d, $t and $x mark the kind of bytes that follow. RISC-V may append its ISA string. */
 static bool is_mapping_symbol(const struct object *object, const char *name)
 {
-	if (name[0] != '$' || !name[1] || !strchr("adtx", name[1]))
+	bool is_arm = object->machine == EM_ARM || object->machine == EM_AARCH64;
+
+	if (!is_arm && object->machine != EM_RISCV)
 		return false;
-	if (object->machine == EM_ARM || object->machine == EM_AARCH64)
-		return !name[2] || name[2] == '.';
-	return object->machine == EM_RISCV;
+	return name[0] == '$' && name[1] && strchr("adtx", name[1]) &&
+	       (!is_arm || !name[2] || name[2] == '.');
 }
 
 static bool is_useful_label(const struct elf_symbol *symbol)
@@ -57,7 +58,8 @@ static struct sonde_error *add_table(struct symbols *symbols, struct object *obj
 			.is_dynamic = type == SHT_DYNSYM,
 		};
 
-		if (!classify(&entry, &symbol.kind) || !entry.name[0] ||
+		/* Reading each name here would miss the cache, and double the time to load. */
+		if (!classify(&entry, &symbol.kind) || entry.name == string_at(table.names, 0) ||
 		    is_mapping_symbol(object, entry.name))
 			continue;
 		symbol.is_thumb = object->machine == EM_ARM && symbol.kind <= SYMBOL_INDIRECT &&

@@ -33,25 +33,24 @@ static char *skip_blanks(char *text)
 }
 
 /* Ends the word with a zero byte, and gives what follows it. */
-static char *cut_word(char *word, const char *ends)
+static char *cut_word(char *word)
 {
-	char *end = word + strcspn(word, ends);
+	char *end = word + strcspn(word, " \t");
 
 	if (*end)
 		*end++ = '\0';
 	return end;
 }
 
-/* strtoull() would take a third of the time to load the table. */
+/* Digits and letters come in no order, so a branch between them would be the slowest step. */
 static char *parse_hex(char *text, u64 *value)
 {
-	for (*value = 0;; text++) {
-		unsigned decimal = *text - '0', letter = (*text | ('a' - 'A')) - 'a';
+	u64 number = 0;
 
-		if (decimal >= 10 && letter >= 6)
-			return text;
-		*value = *value << 4 | (decimal < 10 ? decimal : letter + 10);
-	}
+	for (; isxdigit((u8)*text); text++)
+		number = number << 4 | ((*text & 0xf) + (*text >= 'A') * 9);
+	*value = number;
+	return text;
 }
 
 static bool classify(char type, struct symbol *symbol)
@@ -74,7 +73,7 @@ static bool classify(char type, struct symbol *symbol)
 
 static struct sonde_error *number_module(struct parser *parser, char *name, u16 *number)
 {
-	cut_word(name, "]");
+	*strchrnul(name, ']') = '\0';
 
 	u32 index = interner_add(&parser->modules, name, strlen(name));
 
@@ -98,7 +97,7 @@ static struct sonde_error *parse_line(struct parser *parser, char *line)
 	if (gap == address || type == gap || !*type || !is_blank(type[1]))
 		return error_new("expected an address, a type and a name");
 
-	char *name = skip_blanks(type + 1), *module = skip_blanks(cut_word(name, " \t"));
+	char *name = skip_blanks(type + 1), *module = skip_blanks(cut_word(name));
 
 	parser->hidden_count += !symbol.start;
 	if (!symbol.start || !classify(*type, &symbol) || !*name || *name == '$')

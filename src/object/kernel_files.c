@@ -153,3 +153,16 @@ struct sonde_error *kallsyms_find(const struct binary_search *search, const stru
 	TRY(kallsyms_locate(search, id, &path));
 	return symbols_from_kallsyms(path, symbols);
 }
+
+struct sonde_error *kallsyms_find_core(const struct binary_search *search,
+				       const struct build_id *id, struct symbols **symbols)
+{
+	AUTO_FREE char *cached = NULL;
+
+	*symbols = NULL;
+	if (!search->kallsyms && search->cache_dir && id->size)
+		cached = build_id_cache_path(search->cache_dir, id, CACHE_KALLSYMS);
+	if (cached)
+		sonde_error_free(symbols_from_kallsyms(cached, symbols));
+	return *symbols ? NULL : kallsyms_find(search, id, symbols);
+}

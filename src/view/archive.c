@@ -152,6 +152,9 @@ static struct sonde_error *pack_dso(const struct packer *packer, struct dso *dso
 	}
 	if (dso->kind == DSO_KERNEL && dso->own_symbols)
 		return pack_kallsyms(packer, dso);
+	/* Its file serves where the packed kallsyms are of another boot, and gives lines too. */
+	if (dso->kind == DSO_MODULE)
+		dso_binary(dso);
 	return dso->binary ? pack_binary(packer, dso) : NULL;
 }
 
