@@ -59,7 +59,9 @@ struct sonde_error *kernel_load_kallsyms(const struct dso *kernel, struct symbol
 
 	if (!kernel->query.build_id.size && !search->kallsyms)
 		return load_if_running(kernel, loaded);
-	TRY(kallsyms_find_core(search, &kernel->query.build_id, &symbols));
+	/* A cached copy may be of another boot, so it serves only if it can be placed. */
+	TRY((kernel->anchor_address ? kallsyms_find_core
+				    : kallsyms_find)(search, &kernel->query.build_id, &symbols));
 
 	struct sonde_error *error = find_shift(kernel, symbols, shift);
 
