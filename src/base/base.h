@@ -36,6 +36,7 @@ typedef int64_t s64;
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
 #define NS_PER_SECOND 1000000000ULL
+#define NS_PER_MS 1000000ULL
 
 /* Scope guards: CLEANUP(arena_deinit) struct arena arena = {0}; AUTO_FREE char *path = NULL; */
 #define CLEANUP(function) __attribute__((cleanup(function)))

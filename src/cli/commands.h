@@ -1,4 +1,5 @@
 /* Every command, in the order of `sonde --help`. The includer defines COMMAND. */
+COMMAND(record)
 COMMAND(stat)
 COMMAND(list)
 COMMAND(flame)

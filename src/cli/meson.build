@@ -11,4 +11,6 @@ cli_sources += files(
   'stat.c',
   'profile_input.c',
   'result_file.c',
+  'record.c',
+  'record_flags.c',
 )

@@ -137,8 +137,15 @@ static struct sonde_error *open_one(struct counters *counters, struct event *eve
 	return adopt_attr(counters, event, &attr);
 }
 
+static bool counts_on(const struct event *event, const struct target *target, int cpu)
+{
+	return cpu < 0 || ((event->on_all_cpus || cpu_list_has(&target->cpus, cpu)) &&
+			   (!event->cpus.numbers.count || cpu_list_has(&event->cpus, cpu)));
+}
+
 /* Opens the events that follow the target, or else those that stay on CPUs whatever it is. */
-static struct sonde_error *open_place(struct counters *counters, pid_t tid, int cpu, bool following)
+static struct sonde_error *open_place(struct counters *counters, const struct target *target,
+				      pid_t tid, int cpu, bool following)
 {
 	struct event *events = counters->list->events.items;
 	int leader_fd = -1;
@@ -147,10 +154,8 @@ static struct sonde_error *open_place(struct counters *counters, pid_t tid, int 
 		struct event *event = &events[i];
 		const struct event *leader = &events[event->leader];
 		int group_fd = event == leader ? -1 : leader_fd, fd = -1;
-		bool elsewhere =
-			cpu >= 0 && leader->cpus.numbers.count && !cpu_list_has(&leader->cpus, cpu);
 
-		if (!event->tool && !event->unsupported && !elsewhere &&
+		if (!event->tool && !event->unsupported && counts_on(leader, target, cpu) &&
 		    following != (leader->needs_cpu || leader->once_per_cpu))
 			TRY(open_one(counters, event,
 				     (struct perf_place){tid, cpu, group_fd, false}, &fd));
@@ -164,9 +169,9 @@ static struct sonde_error *open_thread(struct counters *counters, const struct t
 				       pid_t tid)
 {
 	if (tid != -1 && !counters->on_each_cpu && !target->cpus_chosen)
-		return open_place(counters, tid, -1, true);
-	vec_foreach(cpu, &target->cpus.numbers)
-		TRY(open_place(counters, tid, *cpu, true));
+		return open_place(counters, target, tid, -1, true);
+	vec_foreach(cpu, &target->online.numbers)
+		TRY(open_place(counters, target, tid, *cpu, true));
 	return NULL;
 }
 
@@ -229,8 +234,8 @@ struct sonde_error *counters_open(struct counters *counters, const struct target
 {
 	TRY(target->kind == TARGET_CPUS ? open_thread(counters, target, -1)
 					: attach(counters, target));
-	vec_foreach(cpu, &target->cpus.numbers)
-		TRY(open_place(counters, -1, *cpu, false));
+	vec_foreach(cpu, &target->online.numbers)
+		TRY(open_place(counters, target, -1, *cpu, false));
 	return NULL;
 }
 

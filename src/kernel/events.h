@@ -50,6 +50,7 @@ struct event {
 	/* For the caller to set before opening. The strings must outlive the list. */
 	const char *filter; /* for a tracepoint */
 	const char *cgroup; /* a path below the cgroup file system */
+	bool on_all_cpus;   /* whichever -C chose */
 	bool once_per_cpu;  /* opened for whole CPUs, whatever the target */
 
 	/* Set by counters.h. */

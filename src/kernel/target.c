@@ -63,15 +63,13 @@ static struct sonde_error *find_processes_of_user(const char *user, struct pid_l
 
 static struct sonde_error *choose_cpus(struct target *target, const char *text)
 {
-	CLEANUP(cpu_list_deinit) struct cpu_list online = {0};
-
+	TRY(cpu_list_online(&target->online));
 	if (!text)
 		return cpu_list_online(&target->cpus);
 	target->cpus_chosen = true;
-	TRY(cpu_list_online(&online));
 	TRY(cpu_list_parse(&target->cpus, text));
 	vec_foreach(cpu, &target->cpus.numbers)
-		if (!cpu_list_has(&online, *cpu))
+		if (!cpu_list_has(&target->online, *cpu))
 			return error_new("CPU %d is not online", *cpu);
 	return target->cpus.numbers.count ? NULL : error_new("the list of CPUs is empty");
 }
@@ -139,6 +137,7 @@ bool target_has_ended(const struct target *target)
 void target_deinit(struct target *target)
 {
 	cpu_list_deinit(&target->cpus);
+	cpu_list_deinit(&target->online);
 	pid_list_deinit(&target->processes);
 	pid_list_deinit(&target->threads);
 }

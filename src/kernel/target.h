@@ -22,6 +22,7 @@ enum target_kind {
 struct target {
 	enum target_kind kind;
 	struct cpu_list cpus; /* those of -C, or else all that are online */
+	struct cpu_list online;
 	bool cpus_chosen;
 	struct pid_list processes; /* observed with all their threads */
 	struct pid_list threads;   /* observed singly; the child is here */

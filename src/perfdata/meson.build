@@ -10,4 +10,6 @@ engine_sources += files(
   'source.c',
   'stream.c',
   'window.c',
+  'writer.c',
+  'writer_records.c',
 )

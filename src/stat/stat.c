@@ -9,7 +9,6 @@
 #include "kernel/perf_open.h"
 #include "kernel/signals.h"
 
-#define NS_PER_MS (NS_PER_SECOND / 1000)
 #define NEVER UINT64_MAX
 
 /* Nothing tells of the end of a task that is not our child, so we look this often. */

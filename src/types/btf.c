@@ -422,6 +422,16 @@ struct sonde_error *btf_find_type(struct btf_types *btf, enum type_kind kind, co
 	return walk.error;
 }
 
+struct sonde_error *btf_find_name(struct btf_types *btf, u32 id, const char **name)
+{
+	TRY(load_vmlinux(btf));
+
+	const struct btf_type *raw = btf_file_type(&btf->vmlinux, id);
+
+	*name = raw ? btf_file_name(&btf->vmlinux, raw->name_off) : NULL;
+	return NULL;
+}
+
 struct sonde_error *btf_find_enumerator(struct btf_types *btf, const char *name,
 					const struct type **type, s64 *value)
 {

@@ -30,6 +30,9 @@ bool btf_is_available(const struct btf_types *btf);
 MUST_USE struct sonde_error *btf_find_type(struct btf_types *btf, enum type_kind kind,
 					   const char *name, const struct type **type);
 
+/* The name of the type or function that has this id in the main file. */
+MUST_USE struct sonde_error *btf_find_name(struct btf_types *btf, u32 id, const char **name);
+
 /* Gives the enum that has this enumerator, and its value. */
 MUST_USE struct sonde_error *btf_find_enumerator(struct btf_types *btf, const char *name,
 						 const struct type **type, s64 *value);

@@ -1,0 +1,350 @@
+#include "cli/record_flags.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <strings.h>
+#include <time.h>
+
+enum {
+	COMPRESSION_LEVEL_MAX = 22,
+	RING_SIZE_MAX = 1 << 30,
+};
+
+static struct sonde_error *parse_events(void *events, const char *value)
+{
+	return event_list_parse(events, value);
+}
+
+static struct sonde_error *parse_filter(void *events, const char *value)
+{
+	return event_list_filter(events, value);
+}
+
+static struct sonde_error *parse_exclude_self(void *target, const char *value)
+{
+	struct event_list *events = target;
+	const char *filter = arena_printf(&events->arena, "common_pid != %d", getpid());
+
+	TRY_ALLOC(filter);
+	return *value == '1' ? event_list_filter(events, filter) : NULL;
+}
+
+/* One name serves every event. Of several, the first goes to the first event, and so on. */
+static struct sonde_error *parse_cgroups(void *target, const char *value)
+{
+	struct record_options *options = target;
+	struct event_list *list = &options->events;
+	size_t index = 0;
+
+	if (!strchr(value, ',') && !options->cgroup) {
+		options->cgroup = value;
+		vec_foreach(event, &list->events)
+			event->cgroup = value;
+		return NULL;
+	}
+	options->cgroup = NULL;
+	while (index < list->events.count && list->events.items[index].cgroup)
+		index++;
+	for (struct span rest = span_of(value), name; span_next(&rest, ',', &name); index++) {
+		if (index >= list->events.count)
+			return error_new("there are more cgroups than events before it");
+		if (name.length)
+			TRY_ALLOC(list->events.items[index].cgroup =
+					  arena_copy(&list->arena, name.text, name.length));
+	}
+	return NULL;
+}
+
+static struct sonde_error *parse_positive(void *target, const char *value)
+{
+	u64 *number = target;
+
+	if (!span_to_u64(span_of(value), 0, number) || !*number || *number > INT64_MAX)
+		return error_new("'%s' is not a whole number above 0", value);
+	return NULL;
+}
+
+static struct sonde_error *parse_frequency(void *target, const char *value)
+{
+	*(u64 *)target = FREQUENCY_HIGHEST;
+	return strcmp(value, "max") ? parse_positive(target, value) : NULL;
+}
+
+static struct sonde_error *parse_call_graph(void *call_graph, const char *value)
+{
+	return call_graph_parse(call_graph, value);
+}
+
+static struct sonde_error *parse_g(void *target, UNUSED const char *value)
+{
+	struct call_graph *call_graph = target;
+
+	call_graph->mode = call_graph->mode ?: CALL_GRAPH_FP;
+	return NULL;
+}
+
+static struct sonde_error *parse_branch_filter(void *branches, const char *value)
+{
+	return branch_filter_parse(branches, value);
+}
+
+static struct sonde_error *parse_any_branch(void *branches, const char *value)
+{
+	*(u64 *)branches = *value == '1' ? PERF_SAMPLE_BRANCH_ANY : 0;
+	return NULL;
+}
+
+static struct sonde_error *parse_choice(void *target, const char *value)
+{
+	*(enum choice *)target = *value == '1' ? CHOICE_YES : CHOICE_NO;
+	return NULL;
+}
+
+struct sonde_error *option_parse_refusal(void *target, const char *value)
+{
+	return parse_choice(target, *value == '1' ? "0" : "1");
+}
+
+/* A number of bytes with B, K, M or G after it. False for anything else. */
+static bool parse_bytes(const char *text, u64 *bytes)
+{
+	static const char units[] = "BKMG";
+	size_t length = strlen(text);
+	const char *unit = length ? strchr(units, toupper((u8)text[length - 1])) : NULL;
+
+	return unit && span_to_u64((struct span){text, length - 1}, 10, bytes) &&
+	       !__builtin_mul_overflow(*bytes, 1ULL << 10 * (unit - units), bytes);
+}
+
+static struct sonde_error *parse_max_size(void *target, const char *value)
+{
+	return parse_bytes(value, target) ? NULL
+					  : error_new("'%s' is not a size, such as 100M", value);
+}
+
+static struct sonde_error *parse_ring_size(void *target, const char *value)
+{
+	u64 page_size = sysconf(_SC_PAGESIZE), wanted = 0;
+	size_t *pages = target;
+
+	if (parse_bytes(value, &wanted))
+		wanted = wanted / page_size + !!(wanted % page_size);
+	else if (!span_to_u64(span_of(value), 0, &wanted))
+		wanted = 0;
+	if (!wanted || wanted > RING_SIZE_MAX / page_size)
+		return error_new("'%s' is not a number of pages, or a size such as 8M, up to 1G",
+				 value);
+	for (*pages = 1; *pages < wanted;)
+		*pages *= 2;
+	return NULL;
+}
+
+static struct sonde_error *parse_compression(void *target, const char *value)
+{
+	u64 level = 1;
+
+	if (value && (!span_to_u64(span_of(value), 10, &level) || level > COMPRESSION_LEVEL_MAX))
+		return error_new("'%s' is not a level from 0 to %d (put -- before a command)",
+				 value, COMPRESSION_LEVEL_MAX);
+	*(int *)target = level;
+	return NULL;
+}
+
+static struct sonde_error *parse_clock(void *target, const char *value)
+{
+	static const struct {
+		const char *name, *short_name;
+		clockid_t id;
+	} clocks[] = {
+		{"monotonic", "mono", CLOCK_MONOTONIC},
+		{"monotonic_raw", "raw", CLOCK_MONOTONIC_RAW},
+		{"realtime", "real", CLOCK_REALTIME},
+		{"boottime", "boot", CLOCK_BOOTTIME},
+		{"tai", "tai", CLOCK_TAI},
+	};
+	struct record_options *options = target;
+	const char *name = value + (strncasecmp(value, "CLOCK_", 6) ? 0 : strlen("CLOCK_"));
+	u64 number = UINT64_MAX;
+
+	options->has_clock = span_to_u64(span_of(value), 10, &number);
+	for (size_t i = 0; i < ARRAY_LEN(clocks); i++) {
+		if (!strcasecmp(name, clocks[i].name) || !strcasecmp(name, clocks[i].short_name) ||
+		    number == (u64)clocks[i].id) {
+			options->has_clock = true;
+			options->clock = clocks[i].id;
+			return NULL;
+		}
+	}
+	return error_new("'%s' is not monotonic, monotonic_raw, realtime, boottime or tai", value);
+}
+
+/* MS, or ranges of the form START-END[,START-END]... */
+static struct sonde_error *parse_delay(void *target, const char *value)
+{
+	struct record_options *options = target;
+	bool has_ranges = strchr(value, '-'), valid = *value;
+	u64 time = 0, previous = 0;
+
+	options->toggles_ms.count = 0;
+	if (!strcmp(value, "-1"))
+		return error_new("-1 needs --control, which is not supported by sonde");
+	for (struct span rest = span_of(value), item;
+	     valid && span_next(&rest, options->toggles_ms.count % 2 ? ',' : '-', &item);
+	     previous = time) {
+		valid = span_to_u64(item, 10, &time) && time >= previous;
+		TRY_ALLOC(vec_push(&options->toggles_ms, time));
+	}
+	if (!valid || (has_ranges && options->toggles_ms.count % 2))
+		return error_new("'%s' is not milliseconds, or rising ranges such as 10-20,30-40",
+				 value);
+	if (!has_ranges && !time)
+		options->toggles_ms.count = 0;
+	return NULL;
+}
+
+static struct sonde_error *parse_nothing(UNUSED void *target, UNUSED const char *value)
+{
+	return NULL;
+}
+
+void record_flags_init(struct record_flags *flags)
+{
+	struct record_options *options = &flags->options;
+	struct sample_fields *fields = &options->fields;
+	/* clang-format off */
+	const struct option_spec table[] = {
+		OPT_CALL('e', "event", "EVENTS", parse_events, &options->events,
+			 "what to sample (default: cycles, or else cpu-clock)"),
+		OPT_CALL(0, "filter", "FILTER", parse_filter, &options->events,
+			 "the kernel's filter for the tracepoints of the last -e"),
+		OPT_CALL_SWITCH(0, "exclude-perf", parse_exclude_self, &options->events,
+				"leave out sonde's own hits of those tracepoints"),
+		OPT_CALL('F', "freq", "HZ", parse_frequency, &options->frequency,
+			 "samples a second, or 'max'"),
+		OPT_BOOL(0, "strict-freq", &options->strict_frequency,
+			 "fail if the kernel allows fewer"),
+		OPT_CALL('c', "count", "N", parse_positive, &options->period,
+			 "sample once in N events instead"),
+		OPT_CALL_SWITCH('g', NULL, parse_g, &options->call_graph,
+				"record call chains, by frame pointer"),
+		OPT_CALL(0, "call-graph", "MODE", parse_call_graph, &options->call_graph,
+			 "fp[,FRAMES]: the kernel follows frame pointers\n"
+			 "dwarf[,BYTES]: store the stack, and unwind it later\n"
+			 "lbr: the processor's branch records"),
+		OPT_STRING('p', "pid", "PID,...", &options->target.pids, "running processes"),
+		OPT_STRING('t', "tid", "TID,...", &options->target.tids, "running threads"),
+		OPT_STRING('u', "uid", "USER", &options->target.user, "a user's processes"),
+		OPT_BOOL('a', "all-cpus", &options->target.all_cpus, "everything, on every CPU"),
+		OPT_STRING('C', "cpu", "CPUS", &options->target.cpus, "everything on these CPUs"),
+		OPT_CALL('G', "cgroup", "NAME,...", parse_cgroups, options,
+			 "with -a or -C, only tasks in this cgroup"),
+		OPT_CALL('D', "delay", "MS", parse_delay, options,
+			 "start this late; or record ranges, as in 10-20,30-40"),
+		OPT_BOOL(0, "all-user", &options->all_user, "sample user space only"),
+		OPT_BOOL(0, "all-kernel", &options->all_kernel, "sample the kernel only"),
+		OPT_BOOL(0, "user-callchains", &options->user_callchains, "keep user frames only"),
+		OPT_BOOL(0, "kernel-callchains", &options->kernel_callchains,
+			 "keep kernel frames only"),
+		OPT_CALL('k', "clockid", "CLOCK", parse_clock, options,
+			 "the clock for times, such as monotonic"),
+		OPT_CALL_SWITCH('T', "timestamp", parse_choice, &options->timestamps,
+				"record times (the default)"),
+		OPT_CALL_SWITCH('P', "period", parse_choice, &options->periods,
+				"record periods, even with -c"),
+		OPT_BOOL('d', "data", &fields->address, "record data addresses and mappings"),
+		OPT_BOOL(0, "phys-data", &fields->physical_address, "record physical addresses"),
+		OPT_BOOL(0, "data-page-size", &fields->data_page_size, "record data page sizes"),
+		OPT_BOOL(0, "code-page-size", &fields->code_page_size, "record code page sizes"),
+		OPT_BOOL('R', "raw-samples", &fields->raw, "record every event's raw data"),
+		OPT_BOOL('W', "weight", &fields->weight, "record weights, such as latencies"),
+		OPT_BOOL(0, "transaction", &fields->transaction, "record transaction flags"),
+		OPT_BOOL(0, "sample-cpu", &fields->cpu, "record the CPU"),
+		OPT_BOOL(0, "sample-identifier", &fields->identifier, "record the event's id"),
+		OPT_BOOL(0, "all-cgroups", &fields->cgroup, "record each sample's cgroup"),
+		OPT_CALL_SWITCH('b', "branch-any", parse_any_branch, &options->branches,
+				"record the last branches taken"),
+		OPT_CALL('j', "branch-filter", "KINDS", parse_branch_filter, &options->branches,
+			 "only these, as in any_call,u"),
+		OPT_BOOL(0, "switch-events", &options->switch_events, "record context switches"),
+		OPT_BOOL(0, "namespaces", &options->namespaces, "record changes of namespace"),
+		OPT_BOOL(0, "no-bpf-event", &options->no_bpf_events, "do not name BPF programs"),
+		OPT_BOOL('s', "stat", &options->thread_counts, "record each thread's final counts"),
+		OPT_BOOL(0, "running-time", &options->running_time,
+			 "add running times to the counts of :S events"),
+		OPT_BOOL('n', "no-samples", &options->no_samples, "take no samples"),
+		OPT_CALL('m', "mmap-pages", "SIZE", parse_ring_size, &options->ring_pages,
+			 "each CPU's ring buffer: pages, or a size such as 8M"),
+		OPT_UNSIGNED('r', "realtime", "PRIORITY", &options->realtime_priority,
+			     "empty the rings at this SCHED_FIFO priority"),
+		OPT_BOOL(0, "no-buffering", &options->no_buffering, "write records as they come"),
+		OPT_CALL_OPTIONAL('z', "compression-level", "LEVEL", parse_compression,
+				  &options->compression_level, "compress with zstd (default level 1)"),
+		OPT_CALL(0, "max-size", "SIZE", parse_max_size, &options->max_size,
+			 "stop once the file is this large, as in 100M"),
+		OPT_BOOL('N', "no-buildid-cache", &options->no_cache,
+			 "do not copy programs to ~/.debug"),
+		OPT_BOOL('B', "no-buildid", &options->no_build_ids, "record no build ids either"),
+		OPT_BOOL(0, "buildid-all", &options->all_build_ids,
+			 "with -a, also copy the programs of idle processes"),
+		OPT_CALL_SWITCH(0, "buildid-mmap", parse_nothing, NULL,
+				"build ids in mapping records (always so)"),
+		OPT_CALL_SWITCH(0, "timestamp-boundary", parse_nothing, NULL,
+				"first and last times in the header (always so)"),
+		OPT_BOOL('q', "quiet", &flags->quiet, "print errors only"),
+		OPT_BOOL('v', "verbose", &flags->verbose, "show how the events were opened"),
+		OPT_REFUSED("-I --intr-regs --user-regs -S --snapshot --aux-sample --affinity --aio "
+			    "--control --debuginfod --kcore --mmap-flush --num-thread-synthesize "
+			    "--off-cpu --overwrite --per-thread --proc-map-timeout --setup-filter "
+			    "--switch-max-files --switch-output --switch-output-event --synth "
+			    "--tail-synthesize --threads --timestamp-filename --vmlinux --group "
+			    "--clang-path --clang-opt"),
+		OPT_END,
+	};
+	/* clang-format on */
+
+	_Static_assert(sizeof(table) <= sizeof(flags->table), "raise RECORD_FLAGS_MAX");
+	*flags = (struct record_flags){0};
+	memcpy(flags->table, table, sizeof(table));
+}
+
+void record_flags_deinit(struct record_flags *flags)
+{
+	record_options_deinit(&flags->options);
+}
+
+static void print_note(UNUSED void *context, const char *message)
+{
+	cli_note("%s", message);
+}
+
+static void print_summary(const struct record_options *options, const struct record_result *result)
+{
+	const double megabyte = 1 << 20;
+	const char *name = strcmp(options->output, "-") ? options->output : "standard output";
+
+	if (options->compression_level)
+		cli_note("wrote %s (%" PRIu64 " samples, %.3f MB, compressed from %.3f MB)", name,
+			 result->samples, result->size / megabyte, result->raw_size / megabyte);
+	else
+		cli_note("wrote %s (%" PRIu64 " samples, %.3f MB)", name, result->samples,
+			 result->size / megabyte);
+}
+
+bool record_with_flags(struct record_flags *flags, char **command, int *status)
+{
+	static const struct warning_sink notes = {.emit = print_note};
+	struct record_options *options = &flags->options;
+	struct record_result result;
+
+	options->command = *command ? command : NULL;
+	options->warnings = flags->quiet ? NULL : &cli_warnings;
+	options->notes = flags->quiet ? NULL : &notes;
+	options->details = flags->verbose ? options->notes : NULL;
+
+	int failure = cli_finish(record_run(options, &result));
+
+	*status = result.exit_status ?: failure;
+	if (!failure && !flags->quiet)
+		print_summary(options, &result);
+	return !failure;
+}

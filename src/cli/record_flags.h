@@ -1,0 +1,30 @@
+/* The flags of `record`, for every command that records. */
+#pragma once
+
+#include "cli/options.h"
+#include "record/record.h"
+
+enum {
+	RECORD_FLAGS_MAX = 64
+};
+
+/* It points into itself, so it must not move. */
+struct record_flags {
+	struct record_options options;
+	bool quiet, verbose;
+	/* For OPT_TABLE(). -o and -i are left to the command, since they mean other things to some.
+	 */
+	struct option_spec table[RECORD_FLAGS_MAX];
+};
+
+void record_flags_init(struct record_flags *flags);
+void record_flags_deinit(struct record_flags *flags);
+
+/* Sets an `enum choice` to the opposite of a switch whose name starts with "no-". */
+option_parser option_parse_refusal;
+
+/*
+ * Records `command` (the words after the flags; there may be none) to flags->options.output, and
+ * says what was written. False after printing an error. Either way *status is the one to exit with.
+ */
+bool record_with_flags(struct record_flags *flags, char **command, int *status);

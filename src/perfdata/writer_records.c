@@ -1,0 +1,146 @@
+#include "perfdata/writer_records.h"
+
+enum {
+	BUILD_ID_FIELD_SIZE = 24,
+	HOST_MACHINE_PID = -1,
+};
+
+static void put_string(struct out *out, const char *text)
+{
+	out_bytes(out, text, strlen(text) + 1);
+}
+
+size_t put_record_start(struct out *out, u32 type, u16 misc)
+{
+	size_t start = out->size;
+
+	out_bytes(out, &(struct perf_event_header){.type = type, .misc = misc}, RECORD_HEADER_SIZE);
+	return start;
+}
+
+void put_record_end(struct out *out, size_t start, size_t trailer_size)
+{
+	u16 size = ALIGN_UP(out->size - start, sizeof(u64)) + trailer_size;
+
+	out_repeat(out, 0, start + size - out->size);
+	if (!out->errnum)
+		memcpy(out->data + start + offsetof(struct perf_event_header, size), &size,
+		       sizeof(size));
+}
+
+void put_mmap(struct out *out, u16 misc, const struct mmap_record *mmap, size_t trailer_size)
+{
+	u16 form = mmap->build_id.size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0;
+	size_t start = put_record_start(out, PERF_RECORD_MMAP2, misc | form);
+
+	put_u32(out, mmap->pid);
+	put_u32(out, mmap->tid);
+	put_u64(out, mmap->start);
+	put_u64(out, mmap->length);
+	put_u64(out, mmap->file_offset);
+	if (mmap->build_id.size) {
+		out_bytes(out, (u8[BUILD_ID_FIELD_SIZE - BUILD_ID_MAX]){mmap->build_id.size},
+			  BUILD_ID_FIELD_SIZE - BUILD_ID_MAX);
+		out_bytes(out, mmap->build_id.bytes, BUILD_ID_MAX);
+	} else {
+		put_u32(out, mmap->major);
+		put_u32(out, mmap->minor);
+		put_u64(out, mmap->inode);
+		put_u64(out, mmap->generation);
+	}
+	put_u32(out, mmap->protection);
+	put_u32(out, mmap->flags);
+	put_string(out, mmap->path);
+	put_record_end(out, start, trailer_size);
+}
+
+void put_comm(struct out *out, const struct comm_record *comm, size_t trailer_size)
+{
+	size_t start = put_record_start(out, PERF_RECORD_COMM,
+					comm->is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
+
+	put_u32(out, comm->pid);
+	put_u32(out, comm->tid);
+	put_string(out, comm->name);
+	put_record_end(out, start, trailer_size);
+}
+
+void put_fork(struct out *out, const struct task_record *task, size_t trailer_size)
+{
+	/* The flag keeps readers from giving the task its parent's maps: its own will follow. */
+	size_t start = put_record_start(out, PERF_RECORD_FORK, PERF_RECORD_MISC_FORK_EXEC);
+
+	put_u32(out, task->pid);
+	put_u32(out, task->parent_pid);
+	put_u32(out, task->tid);
+	put_u32(out, task->parent_tid);
+	put_u64(out, task->time);
+	put_record_end(out, start, trailer_size);
+}
+
+void put_ksymbol(struct out *out, const struct ksymbol_record *symbol, size_t trailer_size)
+{
+	size_t start = put_record_start(out, PERF_RECORD_KSYMBOL, 0);
+
+	put_u64(out, symbol->address);
+	put_u32(out, symbol->length);
+	out_bytes(out, (u16[]){symbol->type, symbol->flags}, 2 * sizeof(u16));
+	put_string(out, symbol->name);
+	put_record_end(out, start, trailer_size);
+}
+
+void put_build_id(struct out *out, u16 cpumode, const char *path, const struct build_id *id)
+{
+	size_t start = put_record_start(out, RECORD_BUILD_ID, cpumode | RECORD_MISC_BUILD_ID_SIZE);
+
+	put_u32(out, HOST_MACHINE_PID);
+	out_bytes(out, id->bytes, BUILD_ID_MAX);
+	out_bytes(out, (u8[BUILD_ID_FIELD_SIZE - BUILD_ID_MAX]){id->size},
+		  BUILD_ID_FIELD_SIZE - BUILD_ID_MAX);
+	put_string(out, path);
+	put_record_end(out, start, 0);
+}
+
+void put_feature_string(struct out *out, const char *text)
+{
+	size_t length = strlen(text), size = ALIGN_UP(length + 1, sizeof(u64));
+
+	put_u32(out, size);
+	out_string(out, text);
+	out_repeat(out, 0, size - length);
+}
+
+void put_event_descriptions(struct out *out, const struct event_table *events)
+{
+	size_t attr_size = events->list.items[0]->attr.size;
+
+	put_u32(out, events->list.count);
+	put_u32(out, attr_size);
+	vec_foreach(slot, &events->list) {
+		const struct recorded_event *event = *slot;
+
+		out_bytes(out, &event->attr, attr_size);
+		put_u32(out, event->ids.count);
+		put_feature_string(out, event->name ? event->name : "");
+		out_bytes(out, event->ids.items, event->ids.count * sizeof(u64));
+	}
+}
+
+void put_group_descriptions(struct out *out, const struct event_table *events)
+{
+	u32 count = 0;
+
+	vec_foreach(event, &events->list)
+		count += (*event)->group_size > 1;
+	if (count)
+		put_u32(out, count);
+	vec_foreach(slot, &events->list) {
+		const struct recorded_event *event = *slot;
+
+		if (event->group_size <= 1)
+			continue;
+		put_feature_string(out, event->group_name ? event->group_name : "{anon_group}");
+		put_u32(out, event->index);
+		put_u32(out, event->group_size);
+	}
+}

@@ -1,0 +1,356 @@
+#include "record/attributes.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/arch.h"
+#include "kernel/perf_open.h"
+
+enum {
+	DEFAULT_FREQUENCY = 4000,
+	DEFAULT_STACK_COPY = 8192,
+	STACK_COPY_MAX = 65528,
+};
+
+/* The registers that the kernel can sample and an unwinder can use, as perf asks for them. */
+static u64 user_register_mask(void)
+{
+	switch (HOST_ARCH) {
+	case ARCH_X86_64:
+		return 0xff0fff; /* all but ds, es, fs and gs */
+	case ARCH_I386:
+	case ARCH_ARM:
+		return (1ULL << 16) - 1;
+	case ARCH_ARM64:
+		return (1ULL << 33) - 1;
+	case ARCH_RISCV64:
+		return (1ULL << 32) - 1;
+	case ARCH_S390X:
+		return (1ULL << 34) - 1;
+	case ARCH_PPC64:
+		return (1ULL << 43) - 1;
+	default:
+		return 0;
+	}
+}
+
+struct sonde_error *call_graph_parse(struct call_graph *call_graph, const char *text)
+{
+	static const struct {
+		const char *name;
+		u32 size_max;
+	} modes[] = {
+		[CALL_GRAPH_NONE] = {"no", 0},
+		[CALL_GRAPH_FP] = {"fp", UINT16_MAX},
+		[CALL_GRAPH_DWARF] = {"dwarf", STACK_COPY_MAX},
+		[CALL_GRAPH_LBR] = {"lbr", 0},
+	};
+	struct span rest = span_of(text), name = rest;
+	u64 size = 0;
+
+	span_next(&rest, ',', &name);
+	for (size_t mode = 0; mode < ARRAY_LEN(modes); mode++) {
+		if (!span_is(name, modes[mode].name))
+			continue;
+		if (rest.length && !modes[mode].size_max)
+			return error_new("'%s' takes no size", modes[mode].name);
+		if (rest.length &&
+		    (!span_to_u64(rest, 0, &size) || !size || size > modes[mode].size_max))
+			return error_new("the size after '%s' must be from 1 to %" PRIu32,
+					 modes[mode].name, modes[mode].size_max);
+		*call_graph = (struct call_graph){mode, size};
+		return NULL;
+	}
+	return error_new("'%s' is not fp, dwarf or lbr", text);
+}
+
+struct sonde_error *branch_filter_parse(u64 *branches, const char *text)
+{
+	/* In the order of the PERF_SAMPLE_BRANCH_* bits. */
+	static const char *const names[] = {
+		"u",	    "k",	 "hv",	      "any",	  "any_call", "any_ret", "ind_call",
+		"abort_tx", "in_tx",	 "no_tx",     "cond",	  "stack",    "ind_jmp", "call",
+		"no_flags", "no_cycles", "save_type", "hw_index", "priv",
+	};
+
+	*branches = 0;
+	for (struct span rest = span_of(text), name; span_next(&rest, ',', &name);) {
+		size_t bit = 0;
+
+		while (bit < ARRAY_LEN(names) && !span_is(name, names[bit]))
+			bit++;
+		if (bit == ARRAY_LEN(names))
+			return error_new(
+				"'%.*s' is not a kind of branch, such as any, any_call or u",
+				SPAN_ARGS(name));
+		*branches |= 1ULL << bit;
+	}
+	if (!(*branches & ~(u64)PERF_SAMPLE_BRANCH_PLM_ALL))
+		*branches |= PERF_SAMPLE_BRANCH_ANY;
+	return NULL;
+}
+
+struct sonde_error *record_options_check(const struct record_options *options)
+{
+	const struct target_options *target = &options->target;
+
+	if (options->frequency && options->period)
+		return error_new("give -F or -c, not both");
+	if (options->all_user && options->all_kernel)
+		return error_new("give --all-user or --all-kernel, not both");
+	if (options->user_callchains && options->kernel_callchains)
+		return error_new("give --user-callchains or --kernel-callchains, not both");
+	if (options->cgroup && (target->pids || target->tids || target->user))
+		return error_new("-G goes with -a or -C, not with -p, -t or -u");
+	return NULL;
+}
+
+static struct sonde_error *add_default_event(struct record_options *options)
+{
+	/* Sampling is tried, since some virtual machines can count cycles but not interrupt. */
+	struct perf_event_attr cycles = {.type = PERF_TYPE_HARDWARE, .sample_period = 1 << 20};
+
+	if (!perf_is_unsupported(perf_try_attr(&cycles)))
+		return event_list_parse(&options->events, "cycles:P");
+	warning(options->notes, "this machine has no hardware counters, so cpu-clock is sampled");
+	return event_list_parse(&options->events, "cpu-clock");
+}
+
+static struct sonde_error *choose_frequency(const struct record_options *options, u64 *frequency)
+{
+	u64 highest = proc_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
+	u64 wanted = options->frequency ? options->frequency : DEFAULT_FREQUENCY;
+
+	*frequency = MIN(wanted, highest);
+	if (wanted <= highest || wanted == FREQUENCY_HIGHEST || options->period)
+		return NULL;
+	if (options->strict_frequency)
+		return error_new("%" PRIu64
+				 " Hz is above kernel.perf_event_max_sample_rate, which is "
+				 "%" PRIu64,
+				 wanted, highest);
+	warning(options->warnings,
+		"sampling at %" PRIu64 " Hz, not %" PRIu64
+		": raise kernel.perf_event_max_sample_rate",
+		highest, wanted);
+	return NULL;
+}
+
+static void set_rate(const struct record_options *options, u64 frequency, struct event *event)
+{
+	struct perf_event_attr *attr = &event->attr;
+	bool samples_every_hit = attr->type == PERF_TYPE_TRACEPOINT ||
+				 attr->type == PERF_TYPE_BREAKPOINT || event_only_tracks(event) ||
+				 event_is_software(event, PERF_COUNT_SW_BPF_OUTPUT);
+
+	if (attr->sample_period)
+		return;
+	if (options->period) {
+		attr->sample_period = options->period;
+	} else if (samples_every_hit && !options->frequency) {
+		attr->sample_period = 1;
+	} else {
+		attr->freq = 1;
+		attr->sample_freq = frequency;
+	}
+}
+
+static struct sonde_error *set_call_graph(const struct record_options *options, struct event *event)
+{
+	struct call_graph call_graph = options->call_graph;
+	struct perf_event_attr *attr = &event->attr;
+
+	if (event->terms.call_graph)
+		TRY(call_graph_parse(&call_graph, event->terms.call_graph));
+	if (call_graph.mode == CALL_GRAPH_NONE)
+		return NULL;
+	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	attr->exclude_callchain_user = options->kernel_callchains;
+	attr->exclude_callchain_kernel = options->user_callchains;
+	if (call_graph.mode == CALL_GRAPH_FP) {
+		attr->sample_max_stack = attr->sample_max_stack ?: call_graph.size;
+	} else if (call_graph.mode == CALL_GRAPH_LBR) {
+		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |
+					   PERF_SAMPLE_BRANCH_NO_CYCLES |
+					   PERF_SAMPLE_BRANCH_NO_FLAGS;
+	} else if (!options->kernel_callchains) {
+		u64 size = event->terms.stack_size ?: call_graph.size ?: DEFAULT_STACK_COPY;
+
+		if (!user_register_mask())
+			return error_new("stacks cannot be copied on this architecture; use -g");
+		attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr->sample_regs_user = user_register_mask();
+		attr->sample_stack_user = ALIGN_UP(MIN(size, STACK_COPY_MAX), sizeof(u64));
+		attr->exclude_callchain_user = 1;
+	}
+	return NULL;
+}
+
+static u64 sample_bits(const struct sample_fields *fields)
+{
+	return (fields->address ? PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC : 0) |
+	       (fields->physical_address ? PERF_SAMPLE_PHYS_ADDR : 0) |
+	       (fields->data_page_size ? PERF_SAMPLE_DATA_PAGE_SIZE : 0) |
+	       (fields->code_page_size ? PERF_SAMPLE_CODE_PAGE_SIZE : 0) |
+	       (fields->raw ? PERF_SAMPLE_RAW : 0) |
+	       (fields->weight ? PERF_SAMPLE_WEIGHT_STRUCT : 0) |
+	       (fields->transaction ? PERF_SAMPLE_TRANSACTION : 0) |
+	       (fields->cpu ? PERF_SAMPLE_CPU : 0) |
+	       (fields->identifier ? PERF_SAMPLE_IDENTIFIER : 0) |
+	       (fields->cgroup ? PERF_SAMPLE_CGROUP : 0);
+}
+
+static void set_sample_fields(const struct record_options *options, const struct target *target,
+			      struct event *event)
+{
+	struct perf_event_attr *attr = &event->attr;
+	bool is_tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
+
+	attr->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID;
+	if (!event_only_tracks(event))
+		attr->sample_type |= sample_bits(&options->fields);
+	if (is_tracepoint || event_is_software(event, PERF_COUNT_SW_BPF_OUTPUT))
+		attr->sample_type |= PERF_SAMPLE_RAW;
+	if ((attr->sample_type & PERF_SAMPLE_RAW) || target->kind == TARGET_CPUS)
+		attr->sample_type |= PERF_SAMPLE_CPU;
+	if (options->timestamps != CHOICE_NO && !event->terms.no_time)
+		attr->sample_type |= PERF_SAMPLE_TIME;
+	if (options->periods ? options->periods == CHOICE_YES : attr->freq)
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	/* A software event that is asked for its period ignores -c, and samples every hit. */
+	if (!options->periods && is_tracepoint && attr->sample_period == 1)
+		attr->sample_type |= PERF_SAMPLE_PERIOD;
+	if (options->events.events.count > 1)
+		attr->sample_type |= PERF_SAMPLE_IDENTIFIER;
+}
+
+static struct sonde_error *set_branches(const struct record_options *options, struct event *event)
+{
+	u64 branches = options->branches;
+
+	if (event->terms.branch_type && !strcmp(event->terms.branch_type, "no"))
+		return NULL;
+	if (event->terms.branch_type)
+		TRY(branch_filter_parse(&branches, event->terms.branch_type));
+	if (branches) {
+		event->attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+		event->attr.branch_sample_type = branches;
+	}
+	return NULL;
+}
+
+/* With :S only a group's leader samples, and each sample holds the counts of the whole group. */
+static void set_reading(const struct record_options *options, struct event *event)
+{
+	const struct event *events = options->events.events.items;
+	size_t index = event - events;
+	bool is_member = event->leader != index;
+	bool has_members = index + 1 < options->events.events.count && event[1].leader == index;
+	struct perf_event_attr *attr = &event->attr;
+
+	attr->read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
+	attr->inherit_stat = options->thread_counts;
+	if (options->thread_counts || options->running_time)
+		attr->read_format |=
+			PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	if (event->sample_read || events[event->leader].sample_read) {
+		attr->sample_type |= PERF_SAMPLE_READ;
+		attr->read_format |= is_member || has_members ? PERF_FORMAT_GROUP : 0;
+		attr->inherit = 0;
+	}
+	if (options->no_samples || (is_member && events[event->leader].sample_read))
+		attr->sample_period = attr->freq = 0;
+}
+
+static void set_scope(const struct record_options *options, const struct target *target,
+		      struct event *event)
+{
+	struct perf_event_attr *attr = &event->attr;
+	bool is_leader = event == &options->events.events.items[event->leader];
+	bool is_delayed = options->toggles_ms.count && !event_only_tracks(event);
+
+	if (!event->terms.has_inherit)
+		attr->inherit =
+			options->inherit ? options->inherit == CHOICE_YES : !options->target.tids;
+	attr->disabled = is_leader;
+	attr->enable_on_exec = is_leader && target->kind == TARGET_COMMAND && !is_delayed;
+	attr->sample_id_all = 1;
+	attr->wakeup_events = options->no_buffering;
+	attr->use_clockid = options->has_clock;
+	attr->clockid = options->has_clock ? options->clock : 0;
+	if ((options->all_user || options->all_kernel) && !event_only_tracks(event)) {
+		attr->exclude_kernel = options->all_user;
+		attr->exclude_user = options->all_kernel;
+		event->levels_chosen = true;
+	}
+}
+
+/* Asks for the records that say which task and which file an address belongs to. */
+static void set_tracking(const struct record_options *options, struct perf_event_attr *attr)
+{
+	attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = 1;
+	attr->mmap_data = options->fields.address;
+	attr->build_id = !options->no_build_ids;
+	attr->ksymbol = !options->no_bpf_events;
+	attr->context_switch = options->switch_events;
+	attr->namespaces = options->namespaces;
+	attr->cgroup = options->fields.cgroup;
+}
+
+/* The first event will do, if it runs all the time and wherever the target does. */
+static struct sonde_error *choose_tracker(struct record_options *options,
+					  const struct target *target, size_t *index)
+{
+	const struct event *first = &options->events.events.items[0];
+
+	*index = 0;
+	if (!options->toggles_ms.count && target->kind != TARGET_CPUS && !target->cpus_chosen &&
+	    !first->cpus.numbers.count && !first->terms.has_inherit)
+		return NULL;
+	*index = options->events.events.count;
+
+	struct event *dummy = event_list_add(&options->events, "dummy:u", PERF_TYPE_SOFTWARE,
+					     PERF_COUNT_SW_DUMMY);
+
+	TRY_ALLOC(dummy);
+	dummy->attr.exclude_kernel = dummy->attr.exclude_hv = 1;
+	dummy->on_all_cpus = true;
+	return NULL;
+}
+
+static struct sonde_error *configure_event(const struct record_options *options,
+					   const struct target *target, u64 frequency,
+					   struct event *event)
+{
+	if (event->tool)
+		return error_new("it can be counted by 'sonde stat', but not recorded");
+	set_rate(options, frequency, event);
+	set_sample_fields(options, target, event);
+	set_scope(options, target, event);
+	set_reading(options, event);
+	if (event_only_tracks(event))
+		return NULL;
+	TRY(set_call_graph(options, event));
+	return set_branches(options, event);
+}
+
+struct sonde_error *attributes_configure(struct record_options *options,
+					 const struct target *target)
+{
+	size_t tracker;
+	u64 frequency;
+
+	if (!options->events.events.count)
+		TRY(add_default_event(options));
+	TRY(choose_frequency(options, &frequency));
+	TRY(choose_tracker(options, target, &tracker));
+	vec_foreach(event, &options->events.events) {
+		event->cgroup = event->cgroup ?: event_only_tracks(event) ? NULL : options->cgroup;
+		TRY(error_wrap(configure_event(options, target, frequency, event), "event %s",
+			       event->name));
+	}
+	set_tracking(options, &options->events.events.items[tracker].attr);
+	return NULL;
+}

@@ -1,0 +1,196 @@
+#include "record/collector.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+#include "perfdata/writer_records.h"
+
+enum {
+	/* What kernel.perf_event_mlock_kb grants every user for each CPU. */
+	PLAIN_RING_SIZE = 512 << 10,
+	TRACING_RING_SIZE = 4 << 20,
+	STACK_COPIES_IN_RING = 256,
+	ALL_RINGS_SIZE_MAX = 256 << 20,
+	RING_SIZE_MIN = 128 << 10,
+};
+
+static size_t default_pages(const struct event_list *events, size_t cpus)
+{
+	size_t wanted = 0, size = PLAIN_RING_SIZE;
+
+	vec_foreach(event, &events->events) {
+		wanted = MAX(wanted, event->attr.sample_stack_user * STACK_COPIES_IN_RING);
+		if (event->attr.sample_type & PERF_SAMPLE_RAW)
+			wanted = MAX(wanted, TRACING_RING_SIZE);
+	}
+	while (size < wanted && 2 * size * cpus <= ALL_RINGS_SIZE_MAX)
+		size *= 2;
+	return size / sysconf(_SC_PAGESIZE);
+}
+
+static void unmap_rings(struct collector *collector)
+{
+	vec_foreach(ring, &collector->rings)
+		ring_deinit(&ring->ring);
+}
+
+static struct sonde_error *map_rings(struct collector *collector, size_t pages, bool may_shrink)
+{
+	vec_foreach(ring, &collector->rings) {
+		int fd = collector->counters->open.items[ring->watched].fd;
+		struct sonde_error *error = ring_init(&ring->ring, fd, pages);
+		int errnum = error ? sonde_error_errno(error) : 0;
+
+		if (!may_shrink || (errnum != EPERM && errnum != ENOMEM) ||
+		    pages * sysconf(_SC_PAGESIZE) <= RING_SIZE_MIN) {
+			TRY(error);
+			continue;
+		}
+		sonde_error_free(error);
+		unmap_rings(collector);
+		return map_rings(collector, pages / 2, true);
+	}
+	return NULL;
+}
+
+struct sonde_error *collector_init(struct collector *collector, const struct counters *counters,
+				   const struct event_table *events, size_t pages)
+{
+	AUTO_VEC VEC(const struct counter *) owners = {0}; /* by CPU */
+
+	*collector = (struct collector){.counters = counters, .events = events};
+	vec_foreach(event, &events->list)
+		collector->has_stack_copies |=
+			!!((*event)->attr.sample_type & PERF_SAMPLE_STACK_USER);
+	vec_foreach(counter, &counters->open) {
+		TRY_ALLOC(vec_extend_to(&owners, counter->cpu + 1));
+		if (owners.items[counter->cpu])
+			continue;
+		owners.items[counter->cpu] = counter;
+		TRY_ALLOC(vec_push(&collector->rings,
+				   (struct cpu_ring){.cpu = counter->cpu,
+						     .watched = counter - counters->open.items}));
+	}
+	collector->live_rings = collector->rings.count;
+	TRY_ALLOC(collector->polled = calloc(collector->rings.count + 1, sizeof(struct pollfd)));
+	TRY(map_rings(collector, pages ?: default_pages(counters->list, collector->rings.count),
+		      !pages));
+	vec_foreach(counter, &counters->open) {
+		const struct counter *owner = owners.items[counter->cpu];
+
+		if (counter != owner && ioctl(counter->fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd))
+			return error_system(errno, "event %s cannot share a ring buffer with %s",
+					    counters->list->events.items[counter->event].name,
+					    counters->list->events.items[owner->event].name);
+	}
+	return NULL;
+}
+
+void collector_deinit(struct collector *collector)
+{
+	unmap_rings(collector);
+	vec_deinit(&collector->rings);
+	free(TAKE(collector->polled));
+}
+
+/* A descriptor hangs up when its task and their children have ended. Any other will serve. */
+static void watch_next_counter(struct collector *collector, struct cpu_ring *ring)
+{
+	const struct counters *counters = collector->counters;
+
+	do
+		ring->watched++;
+	while (ring->watched < counters->open.count &&
+	       counters->open.items[ring->watched].cpu != ring->cpu);
+	collector->live_rings -= ring->watched == counters->open.count;
+}
+
+bool collector_wait(struct collector *collector, int fd, int timeout_ms)
+{
+	const struct counters *counters = collector->counters;
+	struct pollfd *polled = collector->polled;
+	size_t count = collector->rings.count;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t watched = collector->rings.items[i].watched;
+
+		polled[i] = (struct pollfd){
+			.fd = watched < counters->open.count ? counters->open.items[watched].fd
+							     : -1,
+			.events = POLLIN,
+		};
+	}
+	polled[count] = (struct pollfd){.fd = fd, .events = POLLIN};
+	poll(polled, count + 1, timeout_ms);
+	for (size_t i = 0; i < count; i++)
+		if (polled[i].revents & (POLLHUP | POLLERR))
+			watch_next_counter(collector, &collector->rings.items[i]);
+	return polled[count].revents;
+}
+
+void locate_user_state(const struct record *record, const struct sample *sample, size_t *start,
+		       size_t *end)
+{
+	u64 fields = sample->event->attr.sample_type;
+	const u8 *before = sample->callchain.data + sample->callchain.count * sizeof(u64);
+
+	if (fields & PERF_SAMPLE_BRANCH_STACK)
+		before = sample->branches.data + sample->branches.count * sizeof(u64);
+	else if (fields & PERF_SAMPLE_RAW)
+		before = sample->raw.data + sample->raw.size;
+	*start = before - record->data;
+	/* The ABI, the registers, the capacity; then, unless that is 0, the bytes and their count.
+	 */
+	*end = *start + (1 + sample->user_registers.values.count + 1) * sizeof(u64) +
+	       (sample->stack_capacity ? sample->stack_capacity + sizeof(u64) : 0);
+}
+
+/* The kernel sets aside room for a whole stack copy, and leaves stale bytes in what it spares. */
+static void copy_without_spare_room(const struct collector *collector, const void *data,
+				    struct out *batch)
+{
+	struct record record;
+	struct sample sample;
+	size_t start, end;
+
+	record_peek(&record, data, false);
+	record_identify(&record, collector->events);
+	if (!sample_decode(&record, &sample) || sample.stack.size >= sample.stack_capacity) {
+		out_bytes(batch, data, record.size);
+		return;
+	}
+	locate_user_state(&record, &sample, &start, &end);
+
+	/* Some room must stay, since that tells a reader that the stack ended. */
+	size_t capacity = ALIGN_UP(sample.stack.size + 1, sizeof(u64));
+	size_t capacity_at = end - sample.stack_capacity - 2 * sizeof(u64);
+	size_t copy = put_record_start(batch, record.type, record.misc);
+
+	out_bytes(batch, record.data + RECORD_HEADER_SIZE, capacity_at - RECORD_HEADER_SIZE);
+	put_u64(batch, capacity);
+	out_bytes(batch, sample.stack.data, sample.stack.size);
+	out_repeat(batch, 0, capacity - sample.stack.size);
+	put_u64(batch, sample.stack.size);
+	out_bytes(batch, record.data + end, record.size - end);
+	put_record_end(batch, copy, 0);
+}
+
+bool collector_drain(struct collector *collector, struct out *batch)
+{
+	bool saw_mapping = false;
+
+	vec_foreach(cpu, &collector->rings) {
+		u64 position = cpu->ring.tail, head = ring_head(&cpu->ring);
+
+		for (const struct perf_event_header *record;
+		     (record = ring_next(&cpu->ring, &position, head));) {
+			saw_mapping |= record->type == PERF_RECORD_MMAP2;
+			if (record->type == PERF_RECORD_SAMPLE && collector->has_stack_copies)
+				copy_without_spare_room(collector, record, batch);
+			else
+				out_bytes(batch, record, record->size);
+		}
+		ring_release(&cpu->ring, head);
+	}
+	return saw_mapping;
+}

@@ -1,0 +1,39 @@
+/* One ring for each CPU, which all events there share, and the copying out of their records. */
+#pragma once
+
+#include <poll.h>
+
+#include "kernel/counters.h"
+#include "kernel/ring.h"
+#include "perfdata/sample.h"
+
+struct cpu_ring {
+	struct ring ring;
+	int cpu;
+	size_t watched; /* the counter whose descriptor is polled for this ring */
+};
+
+struct collector {
+	const struct counters *counters;
+	const struct event_table *events;
+	bool has_stack_copies;
+	VEC(struct cpu_ring) rings;
+	struct pollfd *polled; /* one for each ring, then the caller's */
+	size_t live_rings;     /* those with a task that may still write to them */
+};
+
+/* With 0 `pages`, takes rings that suit the events, or as large as this user may lock. */
+MUST_USE struct sonde_error *collector_init(struct collector *collector,
+					    const struct counters *counters,
+					    const struct event_table *events, size_t pages);
+void collector_deinit(struct collector *collector);
+
+/* Waits until a ring wants emptying, the time is up, or `fd` is readable, which gives true. */
+bool collector_wait(struct collector *collector, int fd, int timeout_ms);
+
+/* Empties every ring into the batch. True if that held news of a mapped file. */
+bool collector_drain(struct collector *collector, struct out *batch);
+
+/* Where a sample's user registers start and its stack copy ends, as offsets in its record. */
+void locate_user_state(const struct record *record, const struct sample *sample, size_t *start,
+		       size_t *end);

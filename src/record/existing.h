@@ -1,0 +1,25 @@
+/*
+ * The kernel reports only changes, so these make up the records for what was there before. They
+ * have no time, and so come first. What cannot be read is left out.
+ */
+#pragma once
+
+#include "kernel/target.h"
+#include "perfdata/writer_records.h"
+
+struct description {
+	struct out *records;
+	size_t trailer_size; /* of the first event's sample_id */
+	bool with_data_mappings, with_build_ids;
+	const struct warning_sink *warnings;
+};
+
+/* The target's threads and mappings; for whole CPUs, everyone's. */
+MUST_USE struct sonde_error *describe_tasks(const struct description *description,
+					    const struct target *target);
+MUST_USE struct sonde_error *describe_cgroups(const struct description *description);
+
+/* The kernel and its modules. Their build ids also go to `build_ids`. */
+MUST_USE struct sonde_error *describe_kernel(const struct description *description,
+					     struct out *build_ids);
+void describe_bpf_programs(const struct description *description);

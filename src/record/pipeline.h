@@ -1,0 +1,45 @@
+/* Turns batches of records from the rings into the file, on a thread of its own. */
+#pragma once
+
+#include "perfdata/writer.h"
+#include "record/files.h"
+#include "record/record.h"
+
+/* Whole passes over the rings, so that each batch is a round in the sense of writer.h. */
+struct batch {
+	struct work work;
+	struct out records;
+	bool may_be_idle; /* it describes processes that may never be sampled */
+};
+
+void batch_destroy(struct batch *batch);
+DEFINE_AUTO(batch)
+
+struct pipeline {
+	/* Set by the caller. */
+	const struct record_options *options;
+	const struct event_table *events; /* as the kernel has them */
+	struct writer writer;
+
+	struct mapped_files files;
+	struct queue queue;
+	_Atomic bool wants_to_stop; /* after an error, or at the size limit */
+
+	/* The thread's, until it has finished. */
+	struct sonde_error *error;
+	u64 samples, lost, throttles;
+	u64 first_time, last_time;
+};
+
+/* The writer must have begun. */
+MUST_USE struct sonde_error *pipeline_start(struct pipeline *pipeline);
+
+/* Takes over the batch. */
+void pipeline_add(struct pipeline *pipeline, struct batch *batch);
+
+/* Whether so much waits that the rings had better be left to overflow, which they count. */
+bool pipeline_is_full(struct pipeline *pipeline);
+
+/* Waits for the batches, and finishes the file. */
+MUST_USE struct sonde_error *pipeline_finish(struct pipeline *pipeline);
+void pipeline_deinit(struct pipeline *pipeline);

@@ -1,0 +1,34 @@
+/* Hands work from one thread to another, which it owns. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+/* The first member of a piece of work. */
+struct work {
+	struct work *next;
+	size_t weight;
+};
+
+/* Runs on the queue's thread, and owns the work. */
+typedef void work_function(void *context, struct work *work);
+
+struct queue {
+	bool is_running, is_closed;
+	pthread_t thread;
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct work *first, *last;
+	size_t weight; /* of the work that waits */
+	work_function *function;
+	void *context;
+};
+
+MUST_USE struct sonde_error *queue_start(struct queue *queue, work_function *function,
+					 void *context);
+void queue_add(struct queue *queue, struct work *work);
+size_t queue_weight(struct queue *queue);
+
+/* Waits until all the work is done. Accepts a queue that is zeroed or already finished. */
+void queue_finish(struct queue *queue);

@@ -1,0 +1,232 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "record/attributes.h"
+#include "record/session.h"
+
+enum {
+	/* A program that is deleted as soon as it ends must be seen before then. */
+	DRAIN_INTERVAL_MS = 20,
+	WRITE_INTERVAL_MS = 250,
+	BATCH_SIZE = 1 << 20,
+	/* Copying kallsyms, once for each kernel, would take longer than a shorter recording. */
+	KALLSYMS_WORTHWHILE_MS = 200,
+};
+
+struct timing {
+	u64 start_ms, last_batch_ms;
+	size_t toggles_done;
+};
+
+static u64 now_ms(void)
+{
+	return clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
+}
+
+/* Starts or stops either the event that only tracks, or all the others. */
+static void switch_events(const struct session *session, bool tracker, bool on)
+{
+	vec_foreach(counter, &session->counters.open) {
+		const struct event *event = &session->options->events.events.items[counter->event];
+
+		if (event->attr.disabled && event_only_tracks(event) == tracker &&
+		    !(on && event->attr.enable_on_exec))
+			ioctl(counter->fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	}
+}
+
+static struct sonde_error *send_batch(struct session *session)
+{
+	pipeline_add(&session->pipeline, session->batch);
+	TRY_ALLOC(session->batch = calloc(1, sizeof(*session->batch)));
+	return NULL;
+}
+
+/* Changes are tracked before the tasks are described, so that none falls between the two. */
+static struct sonde_error *start(struct session *session)
+{
+	bool at_once = !session->options->toggles_ms.count;
+	bool has_tracker = event_only_tracks(&vec_last(&session->options->events.events));
+
+	switch_events(session, true, true);
+	if (at_once && !has_tracker)
+		switch_events(session, false, true);
+	TRY(session_describe_tasks(session));
+	TRY(send_batch(session));
+	if (at_once && has_tracker)
+		switch_events(session, false, true);
+	TRY(child_release(&session->child));
+	return output_commit(&session->output);
+}
+
+/* Carries out what -D asks for by now. Gives the time to wait before the next look. */
+static int toggle_events(const struct session *session, struct timing *timing)
+{
+	const struct record_options *options = session->options;
+	u64 elapsed = now_ms() - timing->start_ms;
+
+	for (; timing->toggles_done < options->toggles_ms.count; timing->toggles_done++) {
+		u64 due = options->toggles_ms.items[timing->toggles_done];
+
+		if (due > elapsed)
+			return MIN(due - elapsed, DRAIN_INTERVAL_MS);
+		switch_events(session, false, timing->toggles_done % 2 == 0);
+	}
+	return DRAIN_INTERVAL_MS;
+}
+
+static struct sonde_error *drain(struct session *session, struct timing *timing)
+{
+	struct out *records = &session->batch->records;
+
+	if (pipeline_is_full(&session->pipeline))
+		return NULL;
+
+	bool is_urgent = collector_drain(&session->collector, records) ||
+			 (session->options->no_buffering && records->size);
+
+	if (!is_urgent && records->size < BATCH_SIZE &&
+	    now_ms() - timing->last_batch_ms < WRITE_INTERVAL_MS)
+		return NULL;
+	timing->last_batch_ms = now_ms();
+	return send_batch(session);
+}
+
+static struct sonde_error *follow(struct session *session, struct timing *timing, bool *interrupted)
+{
+	bool follows_tasks = session->target.kind == TARGET_TASKS;
+
+	while (!session->pipeline.wants_to_stop &&
+	       (!follows_tasks || session->collector.live_rings)) {
+		int timeout_ms = toggle_events(session, timing);
+
+		if (collector_wait(&session->collector, session->signals.fd, timeout_ms)) {
+			*interrupted = signals_take(&session->signals) & SIGNAL_STOP;
+			if (*interrupted || child_has_ended(&session->child))
+				break;
+		}
+		TRY(drain(session, timing));
+	}
+	return NULL;
+}
+
+/* A LOST record needs room in the ring, so only the counters know of losses at the very end. */
+static struct sonde_error *add_final_losses(struct session *session, u64 *total)
+{
+	struct out *records = &session->batch->records;
+
+	vec_foreach(counter, &session->counters.open) {
+		const struct recorded_event *event = session->events.list.items[counter->event];
+		struct counter_value value;
+
+		if (event->attr.read_format & PERF_FORMAT_GROUP)
+			continue;
+		TRY(counter_read(&session->counters, counter, &value));
+		if (!value.lost)
+			continue;
+		*total += value.lost;
+
+		size_t start = put_record_start(records, PERF_RECORD_LOST_SAMPLES, 0);
+
+		put_u64(records, value.lost);
+		put_record_end(records, start, event->layout.trailer_size);
+		TRY(out_flush(records));
+		if (event->layout.trailer_id)
+			memcpy(records->data + records->size - event->layout.trailer_id, &value.id,
+			       sizeof(value.id));
+	}
+	return NULL;
+}
+
+static void warn_of_gaps(const struct session *session, const struct record_result *result)
+{
+	const struct warning_sink *warnings = session->options->warnings;
+
+	if (result->lost)
+		warning(warnings,
+			"%" PRIu64
+			" samples (%.1f%%) were lost because a ring buffer filled; try a "
+			"larger -m or a lower -F",
+			result->lost, 100.0 * result->lost / (result->lost + result->samples));
+	if (session->pipeline.throttles)
+		warning(warnings,
+			"the kernel paused sampling %" PRIu64 " times to stay under "
+			"kernel.perf_event_max_sample_rate; try a lower -F or a larger -c",
+			session->pipeline.throttles);
+	if (session->options->max_size && result->size >= session->options->max_size)
+		warning(session->options->notes, "stopped at the size limit");
+}
+
+static struct sonde_error *finish(struct session *session, const struct timing *timing,
+				  struct record_result *result)
+{
+	struct pipeline *pipeline = &session->pipeline;
+	const struct writer *writer = &pipeline->writer;
+	bool was_long = now_ms() - timing->start_ms >= KALLSYMS_WORTHWHILE_MS;
+
+	switch_events(session, false, false);
+	collector_drain(&session->collector, &session->batch->records);
+	TRY(add_final_losses(session, &result->lost));
+	TRY(send_batch(session));
+
+	struct sonde_error *error = pipeline_finish(pipeline);
+
+	if (error && !writer->is_pipe)
+		return error_wrap(error, "stopped early; the first %" PRIu64 " KB can be read",
+				  writer->size >> 10);
+	TRY(error);
+	TRY(output_close(&session->output));
+	mapped_files_finish(&pipeline->files, was_long && !session->counters.user_space_only);
+	result->samples = pipeline->samples;
+	result->lost = MAX(result->lost, pipeline->lost);
+	result->size = writer->size;
+	result->raw_size = writer->size - writer->compressed_size + writer->raw_size;
+	warn_of_gaps(session, result);
+	return NULL;
+}
+
+/* A command that we, or the same Ctrl-C, cut short has not failed. */
+static int end_command(struct session *session, bool interrupted)
+{
+	struct child *child = &session->child;
+	bool ended_alone = !interrupted && child_has_ended(child);
+
+	child_terminate(child);
+	if (!WIFSIGNALED(child->wait_status))
+		return child_exit_status(child);
+	if (!ended_alone)
+		return 0;
+	warning(session->options->notes, "%s: %s", child->program,
+		strsignal(WTERMSIG(child->wait_status)));
+	return child_exit_status(child);
+}
+
+struct sonde_error *record_run(struct record_options *options, struct record_result *result)
+{
+	CLEANUP(session_deinit) struct session session = {.options = options};
+	bool interrupted = false;
+
+	*result = (struct record_result){0};
+	TRY(session_prepare(&session));
+
+	struct sonde_error *error = start(&session);
+	struct timing timing = {.start_ms = now_ms(), .last_batch_ms = now_ms()};
+
+	if (error) {
+		result->exit_status = child_exit_status(&session.child);
+		return error;
+	}
+	TRY(follow(&session, &timing, &interrupted));
+	TRY(finish(&session, &timing, result));
+	result->exit_status = end_command(&session, interrupted);
+	return NULL;
+}
+
+void record_options_deinit(struct record_options *options)
+{
+	event_list_deinit(&options->events);
+	vec_deinit(&options->toggles_ms);
+}

@@ -1,0 +1,100 @@
+/*
+ * record: runs events on a target and writes what they yield to perf.data.
+ *
+ * The calling thread only empties the kernel's rings (collector.h), so that nothing slow can make
+ * it lose samples. A second thread turns its batches into the file (pipeline.h), and a third copies
+ * programs into the build-id cache (files.h).
+ *
+ *   attributes.h   flags to perf_event_attr
+ *   output.h       the file, and the one before it
+ *   host.h         the header's account of this machine
+ *   existing.h     records for what was there before we started: tasks, the kernel, BPF programs
+ */
+#pragma once
+
+#include "kernel/events.h"
+#include "kernel/target.h"
+
+enum call_graph_mode {
+	CALL_GRAPH_NONE,
+	CALL_GRAPH_FP,
+	CALL_GRAPH_DWARF,
+	CALL_GRAPH_LBR,
+};
+
+struct call_graph {
+	enum call_graph_mode mode;
+	u32 size; /* fp: the most frames; dwarf: bytes of stack. 0 for the default */
+};
+
+/* "fp[,FRAMES]", "dwarf[,BYTES]", "lbr" or "no". */
+MUST_USE struct sonde_error *call_graph_parse(struct call_graph *call_graph, const char *text);
+
+/* "any_call,u" and the like, to PERF_SAMPLE_BRANCH_* bits. */
+MUST_USE struct sonde_error *branch_filter_parse(u64 *branches, const char *text);
+
+#define FREQUENCY_HIGHEST UINT64_MAX
+
+/* A flag that perf lets one force either way. */
+enum choice {
+	CHOICE_DEFAULT,
+	CHOICE_YES,
+	CHOICE_NO,
+};
+
+/* What samples hold beyond the usual. */
+struct sample_fields {
+	bool address, physical_address, data_page_size, code_page_size;
+	bool raw, weight, transaction, cpu, identifier, cgroup;
+};
+
+/* Zeroed options record the default event on every CPU, to perf.data. */
+struct record_options {
+	char *const *command; /* ends in NULL; or NULL */
+	struct target_options target;
+	struct event_list events; /* record_run() completes them */
+	const char *cgroup;	  /* for events that have none of their own */
+
+	u64 frequency, period; /* 0 if not given */
+	bool strict_frequency;
+	struct call_graph call_graph;
+	struct sample_fields fields;
+	u64 branches; /* PERF_SAMPLE_BRANCH_* */
+	enum choice timestamps, periods, inherit;
+	bool all_user, all_kernel, user_callchains, kernel_callchains;
+	bool no_samples, thread_counts, running_time;
+	bool switch_events, namespaces, no_bpf_events;
+	bool has_clock;
+	clockid_t clock;
+	VEC(u64) toggles_ms; /* times at which to start, stop, start again... None: start at once */
+
+	const char *output; /* "-" is standard output */
+	u64 max_size;
+	int compression_level;
+	bool no_build_ids, no_cache, all_build_ids;
+
+	size_t ring_pages; /* a power of two; 0 to choose */
+	bool no_buffering;
+	unsigned realtime_priority;
+
+	const struct warning_sink *warnings;
+	const struct warning_sink *notes;   /* choices made for the user */
+	const struct warning_sink *details; /* for -v */
+};
+
+/* Finds options that contradict each other. record_run() does so too. */
+MUST_USE struct sonde_error *record_options_check(const struct record_options *options);
+void record_options_deinit(struct record_options *options);
+
+struct record_result {
+	u64 samples, lost;
+	u64 size, raw_size; /* of the file; and what it would be without compression */
+	int exit_status;    /* the command's; 0 if there was none, or if we ended it */
+};
+
+/*
+ * Records until the command or the target ends, or SIGINT or SIGTERM comes. Call it while the
+ * process has one thread. After an error, result->exit_status is nonzero if the command failed.
+ */
+MUST_USE struct sonde_error *record_run(struct record_options *options,
+					struct record_result *result);

@@ -1,0 +1,29 @@
+/* One run of the recorder: what setup.c prepares and record.c then runs. */
+#pragma once
+
+#include "kernel/child.h"
+#include "kernel/signals.h"
+#include "record/collector.h"
+#include "record/output.h"
+#include "record/pipeline.h"
+
+struct session {
+	struct record_options *options;
+	struct signals signals;
+	struct child child;
+	struct target target;
+	struct counters counters;
+	struct event_table events; /* in the order of options->events */
+	struct collector collector;
+	struct output output;
+	struct pipeline pipeline;
+	struct batch *batch; /* the one being filled */
+};
+
+/* Does all that can fail before anything runs. The events are left stopped and the child held. */
+MUST_USE struct sonde_error *session_prepare(struct session *session);
+
+/* Adds the target's tasks, as they are now, to the batch. */
+MUST_USE struct sonde_error *session_describe_tasks(struct session *session);
+
+void session_deinit(struct session *session);
