@@ -2,7 +2,11 @@
  * bpf: translates a checked program to BPF. It makes no system call: it is told what the kernel
  * can do, and describes the maps to create and the code to load.
  *
- *   emit.h  instructions, labels and jumps; usable by itself
+ *   lower.h      the IR to steps over temporaries
+ *   routine.h    those steps
+ *   allocate.h   temporaries to registers and stack slots
+ *   emit.h       instructions, labels and jumps; usable by itself
+ *   registers.h  where each architecture keeps arguments
  */
 #pragma once
 
@@ -46,7 +50,7 @@ enum {
  * A hash's key is the script's key, then a u64 bucket for a histogram, then a u64 epoch if the map
  * is_cleared_live. If all that is empty, it is one zero u64.
  *
- * An array serves a map with no key and no epoch. Its index is the bucket, or 0. An element with a
+ * An array serves most maps that have no key. Its index is the bucket, or 0. An element with a
  * count of 0 is absent. A plain value is followed by a u64 that is 0 when it is absent.
  *
  * Epochs make clearing exact. clear() and zero() advance the map's epoch in the kernel, so later
@@ -67,7 +71,7 @@ struct bpf_state {
 	u64 counters[]; /* each map's current epoch, by its index; then the faults */
 };
 
-/* Records of exit() and of maps wake the reader. Others do so only when the ring is filling. */
+/* Records of exit() and of maps wake the reader. Others do so only as the ring fills. */
 struct bpf_record {
 	u32 action; /* an index into program.actions */
 	u32 epoch;  /* of the action's map: the one to print or reset */
@@ -101,7 +105,7 @@ struct bpf_image {
 
 MUST_USE struct sonde_error *bpf_translate(const struct program *program,
 					   const struct bpf_target *target,
-					   struct bpf_image **image);
+					   struct bpf_image **result);
 void bpf_image_destroy(struct bpf_image *image);
 DEFINE_AUTO(bpf_image)
 

@@ -2,11 +2,6 @@
 
 #define SIGN_BIT (1ULL << 63)
 
-static bool keeps_extreme(const struct map *map)
-{
-	return map->aggregation == AGGREGATE_MIN || map->aggregation == AGGREGATE_MAX;
-}
-
 u32 aggregate_size(const struct map *map)
 {
 	bool only_counts = map->aggregation == AGGREGATE_COUNT || map_is_histogram(map);
@@ -18,7 +13,7 @@ u64 aggregate_mask(const struct map *map)
 {
 	u64 mask = map->value->is_signed ? SIGN_BIT : 0;
 
-	if (!keeps_extreme(map))
+	if (!aggregate_keeps_extreme(map))
 		return 0;
 	return map->aggregation == AGGREGATE_MIN ? ~mask : mask;
 }
@@ -32,8 +27,8 @@ void aggregate_merge(const struct map *map, struct aggregate *into, const struct
 {
 	into->count += from->count;
 	if (aggregate_size(map) == sizeof(*from))
-		into->value = keeps_extreme(map) ? MAX(into->value, from->value)
-						 : into->value + from->value;
+		into->value = aggregate_keeps_extreme(map) ? MAX(into->value, from->value)
+							   : into->value + from->value;
 }
 
 u64 aggregate_result(const struct map *map, const struct aggregate *aggregate)

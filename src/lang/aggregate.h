@@ -14,6 +14,11 @@ static inline bool map_is_histogram(const struct map *map)
 	return map->aggregation == AGGREGATE_HIST || map->aggregation == AGGREGATE_LHIST;
 }
 
+static inline bool aggregate_keeps_extreme(const struct map *map)
+{
+	return map->aggregation == AGGREGATE_MIN || map->aggregation == AGGREGATE_MAX;
+}
+
 /* The bytes of struct aggregate that the map stores. */
 u32 aggregate_size(const struct map *map);
 

@@ -6,13 +6,14 @@
  *   site.h       where a script asks to run, and what the host found there
  *   value.h      the types of values, and their layout in keys and records
  *   program.h    the result: handlers, maps and the actions that they ask of user space
+ *   ir.h         the statements and expressions of a handler
  *   aggregate.h  the arithmetic of aggregations and histogram buckets
+ *
+ * The other headers are the stages' own: token.h, then syntax.h, then checker.h.
  */
 #pragma once
 
 #include "lang/program.h"
-
-struct type;
 
 /* What the compiler asks about the system to be traced. All answers must outlive the program. */
 struct lang_host {
@@ -35,6 +36,7 @@ struct lang_host {
 	struct sonde_error *(*kernel_address)(void *context, const char *symbol, u64 *address);
 	struct sonde_error *(*user_address)(void *context, const struct site *site,
 					    const char *symbol, u64 *address);
+	struct sonde_error *(*cgroup_id)(void *context, const char *path, u64 *id);
 };
 
 struct lang_options {
@@ -55,7 +57,7 @@ struct lang_options {
 /* `name` is the file's, for messages. The text is copied. */
 MUST_USE struct sonde_error *lang_compile(const char *name, struct span text,
 					  const struct lang_options *options,
-					  const struct lang_host *host, struct program **program);
+					  const struct lang_host *host, struct program **result);
 
 /* Parses one probe name, as for a listing. */
 MUST_USE struct sonde_error *probe_spec_parse(struct arena *arena, enum dialect dialect,

@@ -8,6 +8,7 @@ void program_destroy(struct program *program)
 	vec_deinit(&program->maps);
 	vec_deinit(&program->actions);
 	vec_deinit(&program->time_formats);
+	type_set_deinit(&program->types);
 	arena_deinit(&program->arena);
 	free(program);
 }

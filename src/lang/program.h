@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "lang/site.h"
 #include "lang/value.h"
+#include "types/types.h"
 
 enum aggregation {
 	AGGREGATE_NONE, /* a plain map */
@@ -27,8 +28,9 @@ struct map {
 	enum aggregation aggregation;
 	u32 hist_bits; /* hist() splits each power of two into 2^hist_bits buckets */
 	s64 lhist_min, lhist_max, lhist_step;
-	bool is_cleared_live; /* clear() or zero() can run while other handlers do */
-	bool is_zeroed, is_iterated;
+	bool is_cleared_live;	  /* clear() or zero() can run while other handlers do */
+	bool needs_keys;	  /* it is zeroed, counted or deleted from, so presence matters */
+	bool has_several_writers; /* handlers that aggregate into it, other than BEGIN and END */
 };
 
 /* Literal text, then at most one conversion, which takes the next argument. */
@@ -111,6 +113,7 @@ struct program_config {
 
 struct program {
 	struct arena arena;
+	struct type_set types; /* those that the script makes */
 	struct source source;
 	enum dialect dialect;
 	enum arch arch;
@@ -121,6 +124,7 @@ struct program {
 	VEC(const char *) time_formats; /* of strftime() */
 	bool has_kernel_addresses;	/* some value is a kernel stack or symbol */
 	bool has_user_addresses;
+	bool has_loops;
 };
 
 void program_destroy(struct program *program);

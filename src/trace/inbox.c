@@ -15,9 +15,8 @@ struct delivery {
 
 static bool runs_once(const struct program *program, const struct action *action)
 {
-	vec_foreach(map, &program->maps)
-		if ((*map)->is_iterated)
-			return false;
+	if (program->has_loops)
+		return false;
 	vec_foreach(handler, &program->handlers)
 		if (handler->kind != PROBE_BEGIN && handler->kind != PROBE_END &&
 		    handler->range.start <= action->range.start)

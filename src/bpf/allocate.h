@@ -1,0 +1,17 @@
+/* Gives each temporary of a routine a home, by linear scan. */
+#pragma once
+
+#include "bpf/routine.h"
+
+/* r0 and r1 are never given out: they carry spilled values and constants to an instruction. */
+struct home {
+	u8 reg;	    /* or 0 if the temporary is on the stack */
+	s32 offset; /* from the frame pointer */
+};
+
+/*
+ * Also removes the steps that cannot run, which the verifier refuses, and those whose result is not
+ * used. `homes` has room for temp_count + 1.
+ */
+MUST_USE struct sonde_error *allocate_homes(struct routine *routine, struct home *homes,
+					    u32 *stack_size);

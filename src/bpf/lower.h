@@ -1,0 +1,218 @@
+/*
+ * Lowers one handler's IR to routines. A word is an operand. Anything larger is in memory: on the
+ * stack if it is small, else in the handler's per-CPU scratch area.
+ */
+#pragma once
+
+#include "base/interner.h"
+#include "bpf/bpf.h"
+#include "bpf/routine.h"
+#include "lang/ir.h"
+
+enum {
+	WORD = sizeof(u64),
+	LOOP_MAX_ROUNDS = 1 << 20,
+	SCRATCH_MAX_SIZE = 32768, /* the kernel's limit on a per-CPU value */
+};
+
+/* What the handlers of one program share. */
+struct translator {
+	const struct program *program;
+	const struct bpf_target *target;
+	struct bpf_image *image;
+	struct sonde_error *error; /* the first failure */
+
+	struct interner fault_keys, constant_keys;
+	VEC(u32) constant_offsets;
+	struct out constants;
+	u32 scratch_size, scratch_count;
+	bool sends_records, keeps_stacks;
+};
+
+/* The start of a scratch area. */
+struct scratch_header {
+	u64 users;	  /* of a handler that can be preempted by itself */
+	u64 rounds_left;  /* for all loops of this run */
+	u64 is_returning; /* from inside a callback */
+	u64 laundry;
+};
+
+/* Each plan is tried only if the one before will not do. */
+enum memory_plan {
+	PLAN_STACK,
+	PLAN_SCRATCH,	   /* for what is large */
+	PLAN_ONLY_SCRATCH, /* for variables too, where the verifier does not follow their values */
+};
+
+/* The handler itself, or a callback. */
+struct function {
+	struct routine routine;
+	struct label entry; /* the emitter's */
+	unsigned depth;
+	struct operand context, scratch;
+	struct label leave; /* where `return` goes */
+	struct label on_break, on_continue;
+};
+
+struct memory_mark {
+	u32 stack, scratch;
+};
+
+struct lowering {
+	struct translator *translator;
+	const struct program *program;
+	const struct bpf_target *target;
+	const struct handler *handler;
+	struct emitter emitter;
+	struct source_range range; /* of the statement in hand */
+
+	VEC(struct function *) functions;
+	struct function *function;
+	struct routine *code; /* the function's */
+	unsigned loop_depth;
+
+	enum memory_plan plan;
+	struct memory_mark used;
+	u32 scratch_size;
+	struct variable_home *variables;
+	u32 merge_count; /* of places where the verifier may have to keep paths apart */
+	bool needs_cookie;
+};
+
+/* translate.c */
+PRINTF_LIKE(3)
+void lowering_fail(struct lowering *lo, struct source_range range, const char *format, ...);
+bool lowering_allocated(struct lowering *lo, bool has_memory);
+
+/* state.c */
+#define STATE_FIELD(name) \
+	((struct operand){OPERAND_MAP_VALUE, IMAGE_MAP_STATE, offsetof(struct bpf_state, name)})
+struct operand image_map(u32 index);
+struct operand state_counter(u32 index);
+struct operand constant_bytes(struct lowering *lo, const void *data, u32 size);
+struct operand constant_zeros(struct lowering *lo, u32 size);
+void add_to_word(struct lowering *lo, struct operand address, struct operand amount,
+		 bool is_shared);
+/* `message` must outlive the image. */
+void count_fault(struct lowering *lo, struct source_range range, const char *message);
+/* Counts a fault unless `left condition right`. */
+void fault_unless(struct lowering *lo, u8 condition, struct operand left, struct operand right,
+		  struct source_range range, const char *message);
+
+/* storage.c. Memory lasts until `lo->used` is set back to an earlier mark. */
+#define SCRATCH_FIELD(lo, name) offset_by(scratch_area(lo), offsetof(struct scratch_header, name))
+struct operand scratch_area(struct lowering *lo);
+struct operand reserve(struct lowering *lo, u32 size);
+struct operand reserve_scratch(struct lowering *lo, u32 size);
+struct operand reserve_stack(struct lowering *lo, u32 size);
+void prepare_variables(struct lowering *lo);
+/* The value of a word, or the address of anything larger. */
+struct operand fetch_variable(struct lowering *lo, const struct variable *variable);
+void store_variable(struct lowering *lo, const struct variable *variable, const struct expr *value);
+/* Makes room for a variable that the caller fills in. */
+struct operand place_variable(struct lowering *lo, const struct variable *variable);
+/* Gives a word that was set differently on two paths. */
+struct operand merged(struct lowering *lo, struct operand value);
+
+/* lower_word.c */
+struct operand lower_word(struct lowering *lo, const struct expr *expr);
+/* Jumps if the condition's truth is `when`. */
+void lower_branch(struct lowering *lo, const struct expr *condition, bool when,
+		  struct label target);
+/* The divisor must not be 0. */
+struct operand divide_words(struct lowering *lo, enum binary_operator op, bool is_signed,
+			    struct operand left, struct operand right);
+
+/* lower_bytes.c */
+void lower_into(struct lowering *lo, const struct expr *expr, struct operand to);
+/* The address of the value, which may be its home and must not be written. */
+struct operand lower_view(struct lowering *lo, const struct expr *expr);
+void fill_zeros(struct lowering *lo, struct operand to, u32 size);
+void copy_bytes(struct lowering *lo, struct operand to, struct operand from, u32 size);
+/* 0 if the bytes are the same. */
+struct operand lower_difference(struct lowering *lo, const struct expr *expr);
+struct operand lower_compare_bytes(struct lowering *lo, const struct expr *expr);
+struct operand lower_contains(struct lowering *lo, const struct expr *expr);
+
+/* lower_load.c */
+struct operand lower_load_word(struct lowering *lo, const struct expr *expr);
+void lower_load_into(struct lowering *lo, const struct expr *expr, struct operand to);
+/* As lower_into(), but may leave stray bytes after text. Gives how many bytes matter. */
+struct operand lower_unpadded(struct lowering *lo, const struct expr *expr, struct operand to);
+struct operand read_word(struct lowering *lo, struct source_range range, enum pointer_space space,
+			 struct operand address, unsigned size);
+
+/* lower_builtin.c */
+struct operand lower_builtin_word(struct lowering *lo, const struct expr *expr);
+void lower_builtin_into(struct lowering *lo, const struct expr *expr, struct operand to);
+struct operand lower_register(struct lowering *lo, const struct expr *expr);
+struct operand lower_argument(struct lowering *lo, const struct expr *expr);
+struct operand lower_stack(struct lowering *lo, const struct expr *expr);
+
+/* lower_map.c */
+struct bpf_map_spec script_map_spec(const struct program *program, const struct map *map);
+struct operand script_map(const struct map *map);
+/* The key as the kernel's map has it; a histogram's bucket is left to set_bucket(). */
+struct operand build_key(struct lowering *lo, const struct map *map, const struct expr *key);
+void set_bucket(struct lowering *lo, const struct map *map, struct operand key,
+		struct operand bucket);
+/* The element's address. Adds it if need be; if that fails, counts a fault and jumps. */
+struct operand find_or_add(struct lowering *lo, const struct map *map, struct operand key,
+			   struct label on_failure);
+/* A helper's int result, which older kernels do not extend. */
+struct operand status_of(struct lowering *lo, struct operand result);
+/* As fetch_variable(). */
+struct operand lower_map_read(struct lowering *lo, const struct expr *expr);
+struct operand lower_has_key(struct lowering *lo, const struct expr *expr);
+void lower_map_store(struct lowering *lo, const struct statement *statement);
+void lower_map_add(struct lowering *lo, const struct statement *statement);
+void lower_map_delete(struct lowering *lo, const struct statement *statement);
+
+/* lower_aggregate.c */
+void lower_aggregate(struct lowering *lo, const struct statement *statement);
+/* The result over all CPUs. */
+struct operand read_aggregate(struct lowering *lo, const struct map *map, struct operand key);
+/* The position of the highest bit that is set; 0 for 0. */
+struct operand highest_bit(struct lowering *lo, struct operand value);
+
+/* lower_action.c */
+void lower_action(struct lowering *lo, const struct statement *statement);
+
+/* lower_loop.c */
+void lower_while(struct lowering *lo, const struct statement *statement);
+void lower_for_each(struct lowering *lo, const struct statement *statement);
+struct operand lower_map_length(struct lowering *lo, const struct expr *expr);
+
+/* lower_statement.c */
+/* Makes a new function the current one. False when memory runs out. */
+bool begin_function(struct lowering *lo);
+void lower_statements(struct lowering *lo, const struct statement *first);
+void lower_block(struct lowering *lo, const struct statement *first);
+void lower_handler(struct lowering *lo);
+
+static inline bool runs_in_user_code(const struct handler *handler)
+{
+	return handler->kind == PROBE_UPROBE || handler->kind == PROBE_URETPROBE ||
+	       handler->kind == PROBE_USDT;
+}
+
+/* The kernel keeps other handlers from running twice at once on one CPU. */
+static inline bool is_preemptible(const struct handler *handler)
+{
+	return runs_in_user_code(handler);
+}
+
+/* How many scratch areas a handler has on each CPU. */
+static inline u32 scratch_areas(const struct handler *handler)
+{
+	enum {
+		PREEMPTIBLE_AREAS = 8
+	};
+
+	return is_preemptible(handler) ? PREEMPTIBLE_AREAS : 1;
+}
+
+static inline unsigned machine_word(const struct lowering *lo)
+{
+	return lo->program->types.word_size;
+}

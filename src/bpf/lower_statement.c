@@ -1,0 +1,162 @@
+/* Statements, and what a handler does before and after them. */
+#include "bpf/lower.h"
+
+bool begin_function(struct lowering *lo)
+{
+	struct function *function = calloc(1, sizeof(*function));
+
+	if (!lowering_allocated(lo, function && vec_push(&lo->functions, function))) {
+		free(function);
+		return false;
+	}
+	function->entry = emit_new_label(&lo->emitter);
+	function->depth = lo->function ? lo->function->depth + 1 : 0;
+	function->leave = op_new_label(&function->routine);
+	lo->function = function;
+	lo->code = &function->routine;
+	return true;
+}
+
+static void lower_if(struct lowering *lo, const struct statement *statement)
+{
+	struct label otherwise = op_new_label(lo->code), done = op_new_label(lo->code);
+
+	lower_branch(lo, statement->value, false, otherwise);
+	lower_block(lo, statement->body);
+	op_jump(lo->code, done);
+	op_label(lo->code, otherwise);
+	lower_block(lo, statement->otherwise);
+	op_label(lo->code, done);
+}
+
+static void lower_signal(struct lowering *lo, const struct statement *statement)
+{
+	struct operand result =
+		op_call(lo->code, BPF_FUNC_send_signal, lower_word(lo, statement->value));
+
+	fault_unless(lo, BPF_JEQ, status_of(lo, result), imm(0), statement->range,
+		     "the signal could not be sent");
+}
+
+static void lower_statement(struct lowering *lo, const struct statement *statement)
+{
+	switch (statement->kind) {
+	case STATEMENT_ASSIGN:
+		return store_variable(lo, statement->variable, statement->value);
+	case STATEMENT_STORE:
+		return lower_map_store(lo, statement);
+	case STATEMENT_ADD:
+		return lower_map_add(lo, statement);
+	case STATEMENT_AGGREGATE:
+		return lower_aggregate(lo, statement);
+	case STATEMENT_DELETE:
+		return lower_map_delete(lo, statement);
+	case STATEMENT_IF:
+		return lower_if(lo, statement);
+	case STATEMENT_WHILE:
+		return lower_while(lo, statement);
+	case STATEMENT_FOR_EACH:
+		return lower_for_each(lo, statement);
+	case STATEMENT_BREAK:
+		return op_jump(lo->code, lo->function->on_break);
+	case STATEMENT_CONTINUE:
+		return op_jump(lo->code, lo->function->on_continue);
+	case STATEMENT_RETURN:
+		return op_jump(lo->code, lo->function->leave);
+	case STATEMENT_ACTION:
+		return lower_action(lo, statement);
+	case STATEMENT_SIGNAL:
+		return lower_signal(lo, statement);
+	}
+}
+
+void lower_statements(struct lowering *lo, const struct statement *first)
+{
+	struct source_range outer = lo->range;
+
+	for (const struct statement *at = first; at && !lo->translator->error; at = at->next) {
+		struct memory_mark mark = lo->used;
+
+		lo->range = at->range;
+		lower_statement(lo, at);
+		/* An assignment may have placed its variable. */
+		if (at->kind != STATEMENT_ASSIGN)
+			lo->used = mark;
+	}
+	lo->range = outer;
+}
+
+void lower_block(struct lowering *lo, const struct statement *first)
+{
+	struct memory_mark mark = lo->used;
+
+	lower_statements(lo, first);
+	lo->used = mark;
+}
+
+static struct operand find_scratch(struct lowering *lo, u32 area, struct label on_failure)
+{
+	struct memory_mark mark = lo->used;
+	struct operand key = reserve_stack(lo, sizeof(u32));
+
+	op_store(lo->code, sizeof(u32), key, imm(lo->translator->scratch_count + area));
+	lo->used = mark;
+
+	struct operand scratch =
+		op_call(lo->code, BPF_FUNC_map_lookup_elem, image_map(IMAGE_MAP_SCRATCH), key);
+
+	op_branch(lo->code, BPF_JEQ, scratch, imm(0), on_failure);
+	return scratch;
+}
+
+/* Takes the first area that no preempted run of this handler holds. */
+static struct operand claim_scratch(struct lowering *lo, struct label on_failure)
+{
+	struct routine *code = lo->code;
+	struct operand scratch = op_temp(code);
+	struct label claimed = op_new_label(code);
+
+	for (u32 area = 0; area < scratch_areas(lo->handler); area++) {
+		op_set(code, scratch, find_scratch(lo, area, on_failure));
+		add_to_word(lo, scratch, imm(1), true);
+		op_leave_if(code, BPF_JEQ, op_load(code, WORD, scratch), imm(1), claimed);
+		add_to_word(lo, scratch, imm(-1), true);
+	}
+	count_fault(lo, lo->handler->range,
+		    "an event was skipped: too many threads were preempted inside this probe");
+	op_jump(code, on_failure);
+	op_label(code, claimed);
+	return scratch;
+}
+
+void lower_handler(struct lowering *lo)
+{
+	const struct handler *handler = lo->handler;
+
+	if (!begin_function(lo))
+		return;
+
+	struct function *function = lo->function;
+	struct routine *code = lo->code;
+	struct label done = op_new_label(code);
+	bool claims_scratch = lo->plan != PLAN_STACK && is_preemptible(handler);
+
+	function->context = op_parameter(code, BPF_REG_1);
+	if (handler->kind != PROBE_BEGIN && handler->kind != PROBE_END)
+		op_branch(code, BPF_JEQ, op_load(code, WORD, STATE_FIELD(is_running)), imm(0),
+			  done);
+	if (lo->plan != PLAN_STACK) {
+		function->scratch =
+			claims_scratch ? claim_scratch(lo, done) : find_scratch(lo, 0, done);
+		op_store(code, WORD, SCRATCH_FIELD(lo, rounds_left), imm(LOOP_MAX_ROUNDS));
+		op_store(code, WORD, SCRATCH_FIELD(lo, is_returning), imm(false));
+	}
+	prepare_variables(lo);
+	lower_block(lo, handler->body);
+	op_label(code, function->leave);
+	if (claims_scratch)
+		add_to_word(lo, SCRATCH_FIELD(lo, users), imm(-1), true);
+	op_label(code, done);
+	/* A tracepoint's 0 would hide the event from every perf session too. */
+	op_return(code, handler->kind == PROBE_TRACEPOINT);
+}

@@ -1,0 +1,21 @@
+/* Each architecture's struct pt_regs and calling convention. A register is its position there. */
+#pragma once
+
+#include "base/arch.h"
+
+enum {
+	MAX_REGISTER_ARGUMENTS = 8
+};
+
+struct calling_convention {
+	u8 argument_count; /* in registers */
+	u8 arguments[MAX_REGISTER_ARGUMENTS];
+	u8 result, stack_pointer;
+	u8 stack_offset; /* of the first argument on the stack, at a function's entry */
+};
+
+/* NULL if the architecture is not known. */
+const struct calling_convention *calling_convention(enum arch arch, bool is_user);
+
+/* By the kernel's name or the assembler's, at any width; "pc" and "sp" work everywhere. Or -1. */
+int find_register(enum arch arch, const char *name);

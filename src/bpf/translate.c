@@ -1,0 +1,272 @@
+/* Lowers each handler under the cheapest memory plan that will do, and describes the maps. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "bpf/lower.h"
+
+enum {
+	MAX_MAPS_PER_PROGRAM = 64, /* the verifier's limits */
+	MAX_FUNCTIONS = 256,
+	MAX_CALL_DEPTH = 8,
+	FRAME_ALIGNMENT = 32,
+	MERGES_MAX = 10, /* past this, the verifier is kept from following values */
+	STACKS_PER_KEY = 4,
+};
+
+void lowering_fail(struct lowering *lo, struct source_range range, const char *format, ...)
+{
+	va_list arguments;
+	char *message;
+
+	if (lo->translator->error)
+		return;
+	va_start(arguments, format);
+	if (lowering_allocated(lo, vasprintf(&message, format, arguments) >= 0)) {
+		lo->translator->error = source_error(&lo->program->source, range, "%s", message);
+		free(message);
+	}
+	va_end(arguments);
+}
+
+bool lowering_allocated(struct lowering *lo, bool has_memory)
+{
+	if (!has_memory && !lo->translator->error)
+		lo->translator->error = error_no_memory();
+	return has_memory;
+}
+
+static void lowering_deinit(struct lowering *lo)
+{
+	vec_foreach(function, &lo->functions) {
+		routine_deinit(&(*function)->routine);
+		free(*function);
+	}
+	vec_deinit(&lo->functions);
+	emitter_deinit(&lo->emitter);
+	free(lo->variables);
+}
+
+static enum bpf_prog_type program_type(enum probe_kind kind)
+{
+	switch (kind) {
+	case PROBE_BEGIN:
+	case PROBE_END:
+	case PROBE_RAW_TRACEPOINT:
+		return BPF_PROG_TYPE_RAW_TRACEPOINT;
+	case PROBE_TRACEPOINT:
+		return BPF_PROG_TYPE_TRACEPOINT;
+	case PROBE_FENTRY:
+	case PROBE_FEXIT:
+		return BPF_PROG_TYPE_TRACING;
+	case PROBE_PROFILE:
+	case PROBE_INTERVAL:
+	case PROBE_SOFTWARE:
+	case PROBE_HARDWARE:
+		return BPF_PROG_TYPE_PERF_EVENT;
+	default:
+		return BPF_PROG_TYPE_KPROBE;
+	}
+}
+
+static bool is_referred_to(const struct emitter *emitter, struct label label)
+{
+	vec_foreach(use, &emitter->uses) {
+		if (use->label.id == label.id)
+			return true;
+	}
+	return false;
+}
+
+/* A caller comes before its callbacks, and one that only dead code would call is left out. */
+static struct sonde_error *emit_functions(struct lowering *lo, struct bpf_code *code,
+					  u32 *stack_size)
+{
+	u32 *callbacks =
+		arena_array(&lo->translator->image->arena, lo->functions.count, sizeof(u32));
+	u32 needed_before[MAX_CALL_DEPTH + 1] = {0};
+
+	TRY_ALLOC(callbacks);
+	if (lo->functions.count > MAX_FUNCTIONS)
+		return error_new("a probe has at most %d loops", MAX_FUNCTIONS - 1);
+	vec_foreach(slot, &lo->functions) {
+		struct function *function = *slot;
+		u32 size;
+
+		if (function->depth && !is_referred_to(&lo->emitter, function->entry))
+			continue;
+		if (function->depth)
+			callbacks[code->callback_count++] = lo->emitter.code.count;
+		emit_label(&lo->emitter, function->entry);
+		TRY(routine_emit(&function->routine, &lo->emitter, &size));
+		size = needed_before[function->depth] + ALIGN_UP(MAX(size, 1), FRAME_ALIGNMENT);
+		needed_before[function->depth + 1] = size;
+		*stack_size = MAX(*stack_size, size);
+	}
+	code->callbacks = callbacks;
+	return emit_finish(&lo->emitter);
+}
+
+static bool refers_to_map(const struct bpf_insn *instruction)
+{
+	return BPF_CLASS(instruction->code) == BPF_LD &&
+	       (instruction->src_reg == BPF_PSEUDO_MAP_FD ||
+		instruction->src_reg == BPF_PSEUDO_MAP_VALUE);
+}
+
+static struct sonde_error *check_map_count(const struct lowering *lo)
+{
+	AUTO_FREE bool *is_used = calloc(IMAGE_MAP_SCRIPT + lo->program->maps.count, sizeof(bool));
+	u32 count = 0;
+
+	TRY_ALLOC(is_used);
+	vec_foreach(instruction, &lo->emitter.code) {
+		if (refers_to_map(instruction) && !is_used[instruction->imm]) {
+			is_used[instruction->imm] = true;
+			count++;
+		}
+	}
+	if (count > MAX_MAPS_PER_PROGRAM)
+		return error_new(
+			"the kernel lets one probe use %d maps, of which up to %d are sonde's own",
+			MAX_MAPS_PER_PROGRAM, IMAGE_MAP_SCRIPT);
+	return NULL;
+}
+
+static struct sonde_error *keep_code(struct lowering *lo, struct bpf_code code)
+{
+	struct translator *translator = lo->translator;
+
+	TRY(check_map_count(lo));
+	code.count = lo->emitter.code.count;
+	code.instructions = arena_copy(&translator->image->arena, lo->emitter.code.items,
+				       code.count * sizeof(*code.instructions));
+	code.needs_cookie = lo->needs_cookie;
+	TRY_ALLOC(code.instructions && vec_push(&translator->image->codes, code));
+	if (lo->plan != PLAN_STACK) {
+		translator->scratch_size = MAX(translator->scratch_size, lo->scratch_size);
+		translator->scratch_count += scratch_areas(lo->handler);
+	}
+	return NULL;
+}
+
+static struct sonde_error *translate_handler(struct translator *translator,
+					     const struct handler *handler, enum memory_plan plan)
+{
+	CLEANUP(lowering_deinit)
+	struct lowering lo = {
+		translator, translator->program,     translator->target,
+		handler,    .range = handler->range, .plan = plan,
+	};
+	struct bpf_code code = {handler, .type = program_type(handler->kind)};
+	u32 stack_size = 0;
+
+	lower_handler(&lo);
+	if (translator->error)
+		return TAKE(translator->error);
+	if (plan != PLAN_ONLY_SCRATCH && lo.merge_count > MERGES_MAX)
+		return translate_handler(translator, handler, PLAN_ONLY_SCRATCH);
+	if (plan == PLAN_STACK && lo.scratch_size)
+		return translate_handler(translator, handler, PLAN_SCRATCH);
+
+	struct sonde_error *error = emit_functions(&lo, &code, &stack_size);
+
+	if (!error && stack_size > BPF_STACK_SIZE) {
+		if (plan != PLAN_ONLY_SCRATCH)
+			return translate_handler(translator, handler, PLAN_ONLY_SCRATCH);
+		error = error_new(
+			"an expression here is too deep for BPF's stack of %d bytes; keep "
+			"parts of it in variables",
+			BPF_STACK_SIZE);
+	}
+	error = error ?: keep_code(&lo, code);
+	return error ? source_blame(&lo.program->source, handler->range, error) : NULL;
+}
+
+static struct sonde_error *describe_maps(struct translator *translator)
+{
+	const struct program *program = translator->program;
+	const struct bpf_target *target = translator->target;
+	struct bpf_image *image = translator->image;
+	struct out *constants = &translator->constants;
+	u32 counters = program->maps.count + image->faults.count;
+
+	TRY_ALLOC(vec_extend_to(&image->maps, IMAGE_MAP_SCRIPT + program->maps.count));
+	TRY(out_flush(constants));
+
+	struct bpf_map_spec *maps = image->maps.items;
+
+	maps[IMAGE_MAP_STATE] = (struct bpf_map_spec){"sonde_state",
+						      BPF_MAP_TYPE_ARRAY,
+						      sizeof(u32),
+						      sizeof(struct bpf_state) + counters * WORD,
+						      1,
+						      .flags = BPF_F_MMAPABLE};
+	if (translator->sends_records && target->ring_size)
+		maps[IMAGE_MAP_EVENTS] = (struct bpf_map_spec){"sonde_events", BPF_MAP_TYPE_RINGBUF,
+							       .max_entries = target->ring_size};
+	else if (translator->sends_records)
+		maps[IMAGE_MAP_EVENTS] = (struct bpf_map_spec){
+			"sonde_events", BPF_MAP_TYPE_PERF_EVENT_ARRAY, sizeof(u32), sizeof(u32),
+			.max_entries = target->cpu_count};
+	if (translator->keeps_stacks)
+		maps[IMAGE_MAP_STACKS] = (struct bpf_map_spec){
+			"sonde_stacks", BPF_MAP_TYPE_HASH, WORD, sizeof(struct stack_trace),
+			.max_entries = STACKS_PER_KEY * program->config.max_map_keys};
+	if (constants->size) {
+		maps[IMAGE_MAP_CONSTANTS] = (struct bpf_map_spec){
+			"sonde_constants",
+			BPF_MAP_TYPE_ARRAY,
+			sizeof(u32),
+			constants->size,
+			1,
+			.initial = arena_copy(&image->arena, constants->data, constants->size)};
+		TRY_ALLOC(maps[IMAGE_MAP_CONSTANTS].initial);
+	}
+	if (translator->scratch_count)
+		maps[IMAGE_MAP_SCRATCH] = (struct bpf_map_spec){
+			"sonde_scratch", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(u32),
+			translator->scratch_size, .max_entries = translator->scratch_count};
+	vec_foreach(map, &program->maps)
+		maps[IMAGE_MAP_SCRIPT + (*map)->index] = script_map_spec(program, *map);
+	return NULL;
+}
+
+static void translator_deinit(struct translator *translator)
+{
+	interner_deinit(&translator->fault_keys);
+	interner_deinit(&translator->constant_keys);
+	vec_deinit(&translator->constant_offsets);
+	out_deinit(&translator->constants);
+}
+
+struct sonde_error *bpf_translate(const struct program *program, const struct bpf_target *target,
+				  struct bpf_image **result)
+{
+	AUTO(bpf_image) struct bpf_image *image = calloc(1, sizeof(*image));
+	CLEANUP(translator_deinit) struct translator translator = {program, target, .image = image};
+
+	TRY_ALLOC(image);
+	vec_foreach(handler, &program->handlers)
+		TRY(translate_handler(&translator, handler, PLAN_STACK));
+	TRY(describe_maps(&translator));
+	*result = TAKE(image);
+	return NULL;
+}
+
+void bpf_image_destroy(struct bpf_image *image)
+{
+	if (!image)
+		return;
+	vec_deinit(&image->maps);
+	vec_deinit(&image->codes);
+	vec_deinit(&image->faults);
+	arena_deinit(&image->arena);
+	free(image);
+}
+
+void bpf_code_link(struct bpf_code *code, const int *map_fds)
+{
+	for (struct bpf_insn *at = code->instructions; at < code->instructions + code->count; at++)
+		if (refers_to_map(at))
+			at->imm = map_fds[at->imm];
+}

@@ -1,0 +1,50 @@
+#include "lang/compiler.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void fail_at(struct compiler *compiler, struct source_range range, const char *format, ...)
+{
+	va_list arguments;
+	char *message;
+
+	if (compiler->error)
+		return;
+	va_start(arguments, format);
+	if (allocated(compiler, vasprintf(&message, format, arguments) >= 0)) {
+		compiler->error = source_error(&compiler->program->source, range, "%s", message);
+		free(message);
+	}
+	va_end(arguments);
+}
+
+bool succeeds_at(struct compiler *compiler, struct source_range range, struct sonde_error *error)
+{
+	if (!error)
+		return true;
+	fail_at(compiler, range, "%s", sonde_error_message(error));
+	sonde_error_free(error);
+	return false;
+}
+
+bool allocated(struct compiler *compiler, bool has_memory)
+{
+	if (!has_memory && !compiler->error)
+		compiler->error = error_no_memory();
+	return has_memory;
+}
+
+void *compiler_alloc(struct compiler *compiler, size_t count, size_t item_size)
+{
+	void *memory = arena_array(&compiler->program->arena, MAX(count, 1), item_size);
+
+	allocated(compiler, memory);
+	return memory;
+}
+
+const char *compiler_string(struct compiler *compiler, struct span text)
+{
+	const char *copy = arena_copy(&compiler->program->arena, text.text ?: "", text.length);
+
+	return allocated(compiler, copy) ? copy : "";
+}

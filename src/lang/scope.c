@@ -1,0 +1,109 @@
+#include "lang/scope.h"
+
+static const char *keyword_of(enum type_kind kind)
+{
+	switch (kind) {
+	case TYPE_STRUCT:
+		return "struct ";
+	case TYPE_UNION:
+		return "union ";
+	case TYPE_ENUM:
+		return "enum ";
+	default:
+		return "";
+	}
+}
+
+static const char *full_name(struct compiler *compiler, enum type_kind kind, const char *name)
+{
+	const char *text = arena_printf(&compiler->program->arena, "%s%s", keyword_of(kind), name);
+
+	return allocated(compiler, text) ? text : "";
+}
+
+static const struct declaration *find_declared(const struct compiler *compiler, struct span name)
+{
+	u32 id = interner_find(&compiler->declared_names, name.text, name.length);
+
+	return id < compiler->declarations.count ? &compiler->declarations.items[id] : NULL;
+}
+
+void scope_declare(struct compiler *compiler, struct source_range range, enum type_kind kind,
+		   const char *name, struct declaration declaration)
+{
+	struct span key = span_of(full_name(compiler, kind, name));
+
+	if (find_declared(compiler, key))
+		return fail_at(compiler, range, "%s is defined twice", key.text);
+	allocated(compiler,
+		  interner_add(&compiler->declared_names, key.text, key.length) != INTERNER_NONE &&
+			  vec_push(&compiler->declarations, declaration));
+}
+
+const struct type *scope_local_typedef(struct compiler *compiler, struct span name)
+{
+	const struct declaration *declared = find_declared(compiler, name);
+
+	if (declared)
+		return declared->is_enumerator ? NULL : declared->type;
+	return type_from_c_name(&compiler->program->types, name.text, name.length);
+}
+
+const struct type *scope_find_type(struct compiler *compiler, struct source_range range,
+				   enum type_kind kind, const char *name)
+{
+	const struct lang_host *host = compiler->host;
+	const char *wanted = full_name(compiler, kind, name);
+	const struct type *type = scope_local_typedef(compiler, span_of(wanted));
+
+	if (!type && host->find_type &&
+	    !succeeds_at(compiler, range,
+			 error_wrap(host->find_type(host->context, wanted, &type),
+				    "the script does not define %s", wanted)))
+		return &type_void;
+	if (!type)
+		fail_at(compiler, range, "unknown type %s%s", wanted,
+			compiler->has_include ? "; #include reads no file, so declare it in the "
+						"script, or load the module that has it"
+					      : "");
+	return type ?: &type_void;
+}
+
+const struct type *scope_complete(struct compiler *compiler, struct source_range range,
+				  const struct type *type)
+{
+	type = type_resolve(type);
+	if (type->is_incomplete && type->name && type->kind != TYPE_ARRAY)
+		type = type_resolve(scope_find_type(compiler, range, type->kind, type->name));
+	return succeeds_at(compiler, range, type_complete(type)) ? type : &type_void;
+}
+
+bool scope_find_constant(struct compiler *compiler, const char *name, s64 *value)
+{
+	const struct declaration *declared = find_declared(compiler, span_of(name));
+	const struct lang_host *host = compiler->host;
+	bool found = false;
+
+	if (declared) {
+		*value = declared->value;
+		return declared->is_enumerator;
+	}
+	if (header_constant(name, value))
+		return true;
+	/* The caller says that the name is unknown, and whether BTF was there to ask. */
+	if (host->find_enumerator)
+		sonde_error_free(host->find_enumerator(host->context, name, value, &found));
+	return found;
+}
+
+void scope_offer_constants(const struct compiler *compiler, struct suggestion *suggestion)
+{
+	if (compiler->error)
+		return;
+	for (u32 i = 0; i < compiler->declarations.count; i++)
+		if (compiler->declarations.items[i].is_enumerator)
+			suggestion_offer(
+				suggestion,
+				(const char *)interner_get(&compiler->declared_names, i).data);
+	offer_header_constants(suggestion);
+}
