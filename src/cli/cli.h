@@ -33,6 +33,9 @@ PRINTF_LIKE(1) void cli_note(const char *format, ...);
 /* Prints "sonde: warning: MESSAGE". */
 extern const struct warning_sink cli_warnings;
 
+/* Prints "sonde VERSION", and gives the exit status. */
+int cli_print_version(void);
+
 /* The exit status for the outcome of a command. Prints and frees an error. */
 int cli_finish(struct sonde_error *error);
 

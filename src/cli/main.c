@@ -32,7 +32,7 @@ static int print_overview(int fd)
 	return cli_finish(out_flush(&out));
 }
 
-static int print_version(void)
+int cli_print_version(void)
 {
 	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
 
@@ -42,6 +42,8 @@ static int print_version(void)
 
 int main(int argc, char **argv)
 {
+	if (argc && !strcmp(basename(argv[0]), ply_command.name))
+		return ply_command.run(argc, argv);
 	if (argc < 2) {
 		print_overview(STDERR_FILENO);
 		return EXIT_USAGE;
@@ -51,7 +53,7 @@ int main(int argc, char **argv)
 	bool wants_help = !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
 
 	if (!strcmp(word, "version") || !strcmp(word, "--version"))
-		return print_version();
+		return cli_print_version();
 	if (wants_help && argc == 2)
 		return print_overview(STDOUT_FILENO);
 

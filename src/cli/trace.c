@@ -1,0 +1,259 @@
+/* sonde trace: bpftrace's flags and environment. */
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <limits.h>
+
+#include "cli/scripts.h"
+
+struct flags {
+	struct trace_options options;
+	const char *program, *command, *output;
+	bool lists, is_dry_run, dumps, hides_warnings, shows_version, is_always_so;
+};
+
+struct keyword {
+	const char *name;
+	int value;
+};
+
+/* `keywords` ends in one with no name. */
+static struct sonde_error *look_up(const struct keyword *keywords, struct span word, int *value)
+{
+	CLEANUP(out_deinit) struct out known = {0};
+
+	for (; keywords->name; keywords++) {
+		if (span_is(word, keywords->name)) {
+			*value = keywords->value;
+			return NULL;
+		}
+		out_printf(&known, "%s%s", known.size ? ", " : "", keywords->name);
+	}
+	TRY_ALLOC(out_text(&known));
+	return error_new("'%.*s' is none of %s", SPAN_ARGS(word), known.data);
+}
+
+static struct sonde_error *parse_style(void *target, const char *word)
+{
+	static const struct keyword styles[] = {{"text", OUTPUT_TEXT}, {"json", OUTPUT_JSON}, {0}};
+	int value = 0;
+
+	TRY(look_up(styles, span_of(word), &value));
+	*(enum output_style *)target = value;
+	return NULL;
+}
+
+static struct sonde_error *parse_buffering(void *target, const char *word)
+{
+	static const struct keyword modes[] = {
+		{"line", BUFFER_UNTIL_IDLE}, {"full", BUFFER_FULLY}, {"none", BUFFER_NOTHING}, {0}};
+	int value = 0;
+
+	TRY(look_up(modes, span_of(word), &value));
+	*(enum trace_buffering *)target = value;
+	return NULL;
+}
+
+static struct sonde_error *parse_features(void *target, const char *list)
+{
+	static const struct keyword features[] = {
+		{"kprobe_multi", FEATURE_KPROBE_MULTI},
+		{"uprobe_multi", FEATURE_UPROBE_MULTI},
+		{"ringbuf", FEATURE_RING_BUFFER},
+		{"cookies", FEATURE_COOKIES},
+		{0},
+	};
+	int value = 0;
+
+	for (struct span rest = span_of(list), word; span_next(&rest, ',', &word);) {
+		TRY(look_up(features, word, &value));
+		*(unsigned *)target |= value;
+	}
+	return NULL;
+}
+
+static struct sonde_error *read_environment(struct trace_options *options)
+{
+	static const struct keyword stack_modes[] = {{"bpftrace", STACK_STYLE_BPFTRACE},
+						     {"perf", STACK_STYLE_PERF},
+						     {"raw", STACK_STYLE_RAW},
+						     {0}};
+	struct program_config *config = &options->language.config;
+	const struct {
+		const char *name;
+		u32 *target;
+	} numbers[] = {
+		{"BPFTRACE_STRLEN", &config->max_strlen},
+		{"BPFTRACE_MAX_STRLEN", &config->max_strlen},
+		{"BPFTRACE_MAP_KEYS_MAX", &config->max_map_keys},
+		{"BPFTRACE_MAX_MAP_KEYS", &config->max_map_keys},
+		{"BPFTRACE_CAT_BYTES_MAX", &config->max_cat_bytes},
+		{"BPFTRACE_MAX_CAT_BYTES", &config->max_cat_bytes},
+		{"BPFTRACE_PERF_RB_PAGES", &config->perf_rb_pages},
+		{"BPFTRACE_MAX_PROBES", &options->max_probes},
+	};
+	int stack_mode = 0;
+
+	for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+		const char *text = getenv(numbers[i].name);
+		u64 value;
+
+		if (!text)
+			continue;
+		if (!span_to_u64(span_of(text), 0, &value) || !value || value > INT32_MAX)
+			return error_new("%s: '%s' is not a number from 1 to %d", numbers[i].name,
+					 text, INT32_MAX);
+		*numbers[i].target = value;
+	}
+	TRY(error_wrap(look_up(stack_modes, span_of(getenv("BPFTRACE_STACK_MODE") ?: "bpftrace"),
+			       &stack_mode),
+		       "BPFTRACE_STACK_MODE"));
+	config->stack_mode = stack_mode;
+	options->btf_file = getenv("BPFTRACE_BTF");
+	return NULL;
+}
+
+static void free_words(char ***words)
+{
+	freeargv(*words);
+}
+
+static enum trace_goal goal_of(const struct flags *flags)
+{
+	if (flags->lists)
+		return TRACE_LIST_PROBES;
+	if (flags->dumps)
+		return TRACE_COMPILE_ONLY;
+	return flags->is_dry_run ? TRACE_ATTACH_ONLY : TRACE_RUN;
+}
+
+/* The operands are the script's file, unless -e gave it, and then its parameters. */
+static struct sonde_error *run_script(const struct flags *flags, struct trace_options options,
+				      int count, char **operands, int *status)
+{
+	CLEANUP(out_deinit) struct out text = {0}, errors = out_to_fd(STDERR_FILENO);
+	CLEANUP(out_deinit) struct out dump = out_to_fd(options.output_fd);
+
+	if (!flags->program) {
+		TRY(read_script(operands[0], &text));
+		options.script = (struct span){text.data, text.size};
+		options.script_name = strcmp(operands[0], "-") != 0 ? operands[0] : "stdin";
+		operands++;
+		count--;
+	} else {
+		options.script = span_of(flags->program);
+		options.script_name = "stdin";
+	}
+	options.language.parameters = (const char *const *)operands;
+	options.language.parameter_count = count;
+	options.goal = goal_of(flags);
+	options.verifier_log = options.is_verbose ? &errors : NULL;
+	options.dump = flags->dumps ? &dump : NULL;
+	return trace_run(&options, status);
+}
+
+static struct sonde_error *run_with_output(const struct flags *flags, struct trace_options options,
+					   int count, char **operands, int *status)
+{
+	AUTO_CLOSE int fd = -1;
+
+	if (flags->output) {
+		fd = open(flags->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+		if (fd < 0)
+			return error_system(errno, "%s", flags->output);
+		options.output_fd = fd;
+	}
+	if (flags->lists && !flags->program && !(count && ends_with(operands[0], ".bt")))
+		return trace_list(&options, count ? operands[0] : "*");
+	return run_script(flags, options, count, operands, status);
+}
+
+static int run_flags(struct flags *flags, int count, char **operands)
+{
+	CLEANUP(free_words) char **command = flags->command ? buildargv(flags->command) : NULL;
+	struct sonde_error *error = read_environment(&flags->options);
+	int status = EXIT_RESULT;
+
+	if (error)
+		return cli_usage_failure(&trace_command, error);
+	if (!flags->program && !count && !flags->lists)
+		return cli_usage_error(&trace_command, "give a script: -e PROGRAM, or a file");
+	if (command && flags->options.pid)
+		return cli_usage_error(&trace_command, "-c and -p cannot be used together");
+	if (command && (!command[0] || !command[0][0]))
+		return cli_usage_error(&trace_command, "the command of -c is empty");
+	flags->options.command = command;
+	flags->options.language.warnings = flags->hides_warnings ? NULL : &cli_warnings;
+	error = run_with_output(flags, flags->options, count, operands, &status);
+	return finish_script(error, status);
+}
+
+static struct sonde_error *parse_pid(void *target, const char *text)
+{
+	u64 pid;
+
+	if (!span_to_u64(span_of(text), 10, &pid) || !pid || pid > INT_MAX)
+		return error_new("'%s' is not a process id", text);
+	*(pid_t *)target = pid;
+	return NULL;
+}
+
+static int run(int argc, char **argv)
+{
+	struct flags flags = {.options.output_fd = STDOUT_FILENO};
+	struct trace_options *options = &flags.options;
+	const struct option_spec table[] = {
+		OPT_STRING('e', NULL, "PROGRAM", &flags.program, "run this text, not a file"),
+		OPT_STRING('c', NULL, "COMMAND", &flags.command,
+			   "run a command, and stop when it ends; its pid is cpid"),
+		OPT_CALL(
+			'p', NULL, "PID", parse_pid, &options->pid,
+			"put uprobes and USDT probes in this process only,\nand stop when it ends"),
+		OPT_BOOL('l', NULL, &flags.lists,
+			 "list the probes that match a pattern, or a script's"),
+		OPT_BOOL(
+			'v', NULL, &options->is_verbose,
+			"with -l, show arguments or a type's members;\notherwise the verifier's log"),
+		OPT_CALL('f', NULL, "FORMAT", parse_style, &options->style,
+			 "text (default) or json"),
+		OPT_STRING('o', NULL, "FILE", &flags.output, "write the output there"),
+		OPT_CALL('B', NULL, "MODE", parse_buffering, &options->buffering,
+			 "buffer output by line (default), full or none"),
+		OPT_BOOL('q', NULL, &options->is_quiet, "leave out \"Attaching N probes...\""),
+		OPT_BOOL(0, "dry-run", &flags.is_dry_run, "attach the probes, then stop"),
+		OPT_BOOL('d', NULL, &flags.dumps,
+			 "show the maps and instructions, and run nothing"),
+		OPT_BOOL(0, "unsafe", &options->language.allows_unsafe,
+			 "allow system(), signal(), and probes that may crash a program"),
+		OPT_BOOL(0, "no-warnings", &flags.hides_warnings, "print no warnings"),
+		OPT_CALL(0, "no-feature", "LIST", parse_features, &options->unused_features,
+			 "do without kprobe_multi, uprobe_multi, ringbuf or cookies"),
+		OPT_BOOL('k', NULL, &flags.is_always_so,
+			 "report failed reads and updates (always on)"),
+		OPT_BOOL(0, "usdt-file-activation", &flags.is_always_so,
+			 "raise USDT semaphores in every process (always on)"),
+		OPT_BOOL('V', "version", &flags.shows_version, "print the version"),
+		OPT_REFUSED("-I -b --include --info --emit-elf --emit-llvm --aot --test --btf"),
+		OPT_END,
+	};
+	int status = parse_mixed_options(&trace_command, table, &argc, argv);
+
+	if (status != OPTIONS_PARSED)
+		return status;
+	return flags.shows_version ? cli_print_version() : run_flags(&flags, argc, argv);
+}
+
+const struct command trace_command = {
+	.name = "trace",
+	.summary = "run a tracing script, in bpftrace's language",
+	.usage = "[OPTION]... -e PROGRAM [PARAMETER]...\n"
+		 "[OPTION]... FILE [PARAMETER]...\n"
+		 "-l [-v] [PATTERN]",
+	.description =
+		"Compiles a script to BPF and runs it until exit(), Ctrl-C, or the end of the\n"
+		"command or process. Then prints the script's maps.",
+	.examples = "sonde trace -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
+		    "sonde trace -e 'uprobe:libc:malloc { @ = hist(arg0); }' -c 'ls /'\n"
+		    "sonde trace -lv 'tracepoint:sched:*'",
+	.run = run,
+};
