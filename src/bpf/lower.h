@@ -102,7 +102,7 @@ void fault_unless(struct lowering *lo, u8 condition, struct operand left, struct
 /* storage.c. Memory lasts until `lo->used` is set back to an earlier mark. */
 #define SCRATCH_FIELD(lo, name) offset_by(scratch_area(lo), offsetof(struct scratch_header, name))
 struct operand scratch_area(struct lowering *lo);
-struct operand reserve(struct lowering *lo, u32 size);
+struct operand reserve_value(struct lowering *lo, u32 size);
 struct operand reserve_scratch(struct lowering *lo, u32 size);
 struct operand reserve_stack(struct lowering *lo, u32 size);
 void prepare_variables(struct lowering *lo);
@@ -112,7 +112,7 @@ void store_variable(struct lowering *lo, const struct variable *variable, const 
 /* Makes room for a variable that the caller fills in. */
 struct operand place_variable(struct lowering *lo, const struct variable *variable);
 /* Gives a word that was set differently on two paths. */
-struct operand merged(struct lowering *lo, struct operand value);
+struct operand after_merge(struct lowering *lo, struct operand value);
 
 /* lower_word.c */
 struct operand lower_word(struct lowering *lo, const struct expr *expr);

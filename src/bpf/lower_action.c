@@ -85,7 +85,7 @@ void lower_action(struct lowering *lo, const struct statement *statement)
 	struct routine *code = lo->code;
 	const struct action *action = statement->action;
 	u32 most = sizeof(struct bpf_record) + action->arguments->size;
-	struct operand record = reserve(lo, most);
+	struct operand record = reserve_value(lo, most);
 	struct operand arguments = offset_by(record, sizeof(struct bpf_record));
 	struct operand size = store_arguments(lo, statement->value, arguments);
 

@@ -153,7 +153,7 @@ struct operand read_aggregate(struct lowering *lo, const struct map *map, struct
 			map->name);
 	merge_cpus(lo, map, key, count, value);
 	if (map->aggregation == AGGREGATE_COUNT)
-		return merged(lo, count);
+		return after_merge(lo, count);
 	op_branch(code, BPF_JEQ, count, imm(0), done);
 	if (map->aggregation == AGGREGATE_AVG)
 		op_set(code, value,
@@ -161,5 +161,5 @@ struct operand read_aggregate(struct lowering *lo, const struct map *map, struct
 	else
 		op_set(code, value, op_alu(code, BPF_XOR, value, imm(aggregate_mask(map))));
 	op_label(code, done);
-	return merged(lo, value);
+	return after_merge(lo, value);
 }

@@ -261,5 +261,5 @@ struct operand lower_stack(struct lowering *lo, const struct expr *expr)
 	op_label(code, none);
 	op_store(code, WORD, key, imm(0));
 	op_label(code, done);
-	return merged(lo, op_load(code, WORD, key));
+	return after_merge(lo, op_load(code, WORD, key));
 }

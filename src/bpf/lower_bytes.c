@@ -136,7 +136,7 @@ struct operand lower_view(struct lowering *lo, const struct expr *expr)
 	if (expr->kind == EXPR_MAP_READ && !is_word)
 		return lower_map_read(lo, expr);
 
-	struct operand copy = reserve(lo, expr->type->size);
+	struct operand copy = reserve_value(lo, expr->type->size);
 
 	lower_into(lo, expr, copy);
 	return copy;
@@ -201,8 +201,8 @@ struct operand lower_compare_bytes(struct lowering *lo, const struct expr *expr)
 		op_leave_if(code, BPF_JNE, first, second, found);
 	}
 	op_label(code, found);
-	first = first_byte_on_top(code, merged(lo, first));
-	second = first_byte_on_top(code, merged(lo, second));
+	first = first_byte_on_top(code, after_merge(lo, first));
+	second = first_byte_on_top(code, after_merge(lo, second));
 
 	/* Below the byte of the highest bit that differs, nothing counts. */
 	struct operand shift = op_alu(
@@ -253,5 +253,5 @@ struct operand lower_contains(struct lowering *lo, const struct expr *expr)
 	op_label(code, found);
 	op_set(code, result, imm(1));
 	op_label(code, done);
-	return merged(lo, result);
+	return after_merge(lo, result);
 }

@@ -62,7 +62,7 @@ static enum bpf_func_id read_helper(enum pointer_space space, bool is_string)
 	return is_string ? BPF_FUNC_probe_read_kernel_str : BPF_FUNC_probe_read_kernel;
 }
 
-/* Gives the helper's result. A failed read leaves zeros. */
+/* Gives the helper's result. A failed read leaves zeros, which count as an empty string. */
 static struct operand read_memory(struct lowering *lo, struct source_range range,
 				  struct origin origin, struct operand to, struct operand size,
 				  bool is_string)
@@ -87,7 +87,7 @@ static struct operand read_memory(struct lowering *lo, struct source_range range
 		op_branch(code, BPF_JSGE, result, imm(0), done);
 	}
 	count_fault(lo, range, read_failed);
-	op_set(code, result, imm(0));
+	op_set(code, result, imm(is_string));
 	op_label(code, done);
 	return result;
 }
@@ -141,7 +141,7 @@ struct operand lower_load_word(struct lowering *lo, const struct expr *expr)
 	return expr->type->is_signed ? op_extend(lo->code, size, true, value) : value;
 }
 
-/* Gives the length with its zero byte, or 0. */
+/* Gives the length with its zero byte. */
 static struct operand load_string(struct lowering *lo, const struct expr *expr, struct operand to)
 {
 	struct routine *code = lo->code;

@@ -75,7 +75,7 @@ static void mark_present(struct lowering *lo, const struct map *map, bool is_pre
 struct operand build_key(struct lowering *lo, const struct map *map, const struct expr *key)
 {
 	u32 size = stored_key_size(map);
-	struct operand stored = size <= WORD ? reserve_stack(lo, size) : reserve(lo, size);
+	struct operand stored = size <= WORD ? reserve_stack(lo, size) : reserve_value(lo, size);
 
 	if (!map->key->size)
 		op_store(lo->code, WORD, stored, imm(0));
@@ -178,7 +178,7 @@ struct operand lower_has_key(struct lowering *lo, const struct expr *expr)
 	op_branch(lo->code, BPF_JEQ, element, imm(0), done);
 	op_set(lo->code, result, imm(1));
 	op_label(lo->code, done);
-	return merged(lo, result);
+	return after_merge(lo, result);
 }
 
 void lower_map_store(struct lowering *lo, const struct statement *statement)

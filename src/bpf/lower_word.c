@@ -89,7 +89,7 @@ static struct operand lower_choice(struct lowering *lo, const struct expr *condi
 	op_label(lo->code, otherwise);
 	op_set(lo->code, result, if_false ? lower_word(lo, if_false) : imm(0));
 	op_label(lo->code, done);
-	return merged(lo, result);
+	return after_merge(lo, result);
 }
 
 /* The value if `sign` is 0, and its negation if `sign` is -1. */
@@ -150,7 +150,7 @@ static struct operand lower_division(struct lowering *lo, const struct expr *exp
 	count_fault(lo, expr->range, message);
 	op_set(code, result, imm(0));
 	op_label(code, done);
-	return merged(lo, result);
+	return after_merge(lo, result);
 }
 
 static struct operand lower_arithmetic(struct lowering *lo, const struct expr *expr)
@@ -187,7 +187,7 @@ static struct operand lower_bounded(struct lowering *lo, const struct expr *expr
 	count_fault(lo, expr->range, "the index was out of range, and 0 was used instead");
 	op_set(lo->code, index, imm(0));
 	op_label(lo->code, within);
-	return merged(lo, index);
+	return after_merge(lo, index);
 }
 
 /* Whether every value of one type is held in a register just as the other type would hold it. */

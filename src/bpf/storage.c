@@ -49,7 +49,7 @@ struct operand reserve_stack(struct lowering *lo, u32 size)
 	return (struct operand){OPERAND_FRAME, 0, -(u64)lo->used.stack};
 }
 
-struct operand reserve(struct lowering *lo, u32 size)
+struct operand reserve_value(struct lowering *lo, u32 size)
 {
 	bool fits_stack = lo->plan != PLAN_ONLY_SCRATCH && !lo->function->depth &&
 			  size <= STACK_VALUE_MAX && lo->used.stack + size <= STACK_VALUES_MAX;
@@ -76,7 +76,7 @@ struct operand place_variable(struct lowering *lo, const struct variable *variab
 	} else if (value_is_word(variable->type)) {
 		*home = (struct variable_home){IN_TEMP, op_temp(lo->code)};
 	} else {
-		home->operand = reserve(lo, size);
+		home->operand = reserve_value(lo, size);
 		home->place = home->operand.kind == OPERAND_FRAME ? ON_STACK : IN_SCRATCH;
 	}
 	return home_of(lo, variable);
@@ -136,7 +136,7 @@ void store_variable(struct lowering *lo, const struct variable *variable, const 
  * The verifier follows each path on which a known value decides a later branch, and their number
  * can double at every merge. It knows nothing of what comes out of a map.
  */
-struct operand merged(struct lowering *lo, struct operand value)
+struct operand after_merge(struct lowering *lo, struct operand value)
 {
 	lo->merge_count++;
 	if (lo->plan != PLAN_ONLY_SCRATCH)

@@ -26,16 +26,16 @@ const struct expr *new_expr(struct checker *checker, struct expr expr)
 	return copy;
 }
 
-const struct expr *constant(struct checker *checker, struct source_range range,
-			    const struct value_type *type, u64 value)
+const struct expr *ir_constant(struct checker *checker, struct source_range range,
+			       const struct value_type *type, u64 value)
 {
 	if (is_number(type))
 		value = extend_integer(value, type->width, type->is_signed);
 	return new_expr(checker, (struct expr){EXPR_CONSTANT, type, range, .value = value});
 }
 
-const struct expr *string_constant(struct checker *checker, struct source_range range,
-				   const char *text)
+const struct expr *ir_string_constant(struct checker *checker, struct source_range range,
+				      const char *text)
 {
 	size_t length = strlen(text);
 	const struct value_type *type =
@@ -49,15 +49,15 @@ const struct expr *string_constant(struct checker *checker, struct source_range 
 	return new_expr(checker, (struct expr){EXPR_BYTES, type, range, .data = data});
 }
 
-const struct expr *builtin(struct checker *checker, struct source_range range, enum builtin which,
-			   const struct value_type *type)
+const struct expr *ir_builtin(struct checker *checker, struct source_range range,
+			      enum builtin which, const struct value_type *type)
 {
 	return new_expr(checker, (struct expr){EXPR_BUILTIN, type, range, .builtin = which});
 }
 
-const struct expr *binary(struct checker *checker, enum binary_operator op,
-			  const struct value_type *type, const struct expr *left,
-			  const struct expr *right)
+const struct expr *ir_binary(struct checker *checker, enum binary_operator op,
+			     const struct value_type *type, const struct expr *left,
+			     const struct expr *right)
 {
 	struct source_range range = range_between(left->range, right->range);
 	bool divides = op == OP_DIVIDE || op == OP_REMAINDER;
@@ -65,14 +65,14 @@ const struct expr *binary(struct checker *checker, enum binary_operator op,
 	if (right->kind == EXPR_CONSTANT && divides && !right->value)
 		warn_at(checker, range, "division by zero gives 0");
 	else if (right->kind == EXPR_CONSTANT && left->kind == EXPR_CONSTANT)
-		return constant(
+		return ir_constant(
 			checker, range, type,
 			operator_apply(op, left->type->is_signed, left->value, right->value));
 	return new_expr(checker, (struct expr){EXPR_BINARY, type, range, left, right, .op = op});
 }
 
-const struct expr *binary_with(struct checker *checker, enum binary_operator op,
-			       const struct expr *left, u64 right)
+const struct expr *ir_binary_with(struct checker *checker, enum binary_operator op,
+				  const struct expr *left, u64 right)
 {
 	bool changes_nothing = op == OP_MULTIPLY ? right == 1
 						 : !right && (op == OP_ADD || op == OP_SHIFT_LEFT ||
@@ -80,8 +80,8 @@ const struct expr *binary_with(struct checker *checker, enum binary_operator op,
 
 	if (changes_nothing)
 		return left;
-	return binary(checker, op, left->type, left,
-		      constant(checker, left->range, left->type, right));
+	return ir_binary(checker, op, left->type, left,
+			 ir_constant(checker, left->range, left->type, right));
 }
 
 static const struct expr *convert_items(struct checker *checker, const struct expr *tuple,
@@ -93,24 +93,24 @@ static const struct expr *convert_items(struct checker *checker, const struct ex
 	if (!items)
 		return &invalid_expr;
 	for (u32 i = 0; i < type->field_count; i++)
-		items[i] = convert(checker, tuple->items[i], type->fields[i].type);
+		items[i] = ir_convert(checker, tuple->items[i], type->fields[i].type);
 	return new_expr(checker, (struct expr){EXPR_TUPLE, type, tuple->range, .items = items});
 }
 
-const struct expr *convert(struct checker *checker, const struct expr *expr,
-			   const struct value_type *type)
+const struct expr *ir_convert(struct checker *checker, const struct expr *expr,
+			      const struct value_type *type)
 {
 	if (expr->type == type)
 		return expr;
 	if (expr->kind == EXPR_CONSTANT && value_is_word(type))
-		return constant(checker, expr->range, type, expr->value);
+		return ir_constant(checker, expr->range, type, expr->value);
 	if (expr->kind == EXPR_TUPLE && type->kind == expr->type->kind)
 		return convert_items(checker, expr, type);
 	return new_expr(checker, (struct expr){EXPR_CONVERT, type, expr->range, .a = expr});
 }
 
-const struct expr *compose(struct checker *checker, struct source_range range, enum value_kind kind,
-			   const struct expr *const *items, u32 count)
+const struct expr *ir_compose(struct checker *checker, struct source_range range,
+			      enum value_kind kind, const struct expr *const *items, u32 count)
 {
 	struct compiler *compiler = checker->compiler;
 	struct value_field *fields = compiler_alloc(compiler, count, sizeof(*fields));

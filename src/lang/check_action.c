@@ -46,7 +46,7 @@ static struct action *add_action(struct checker *checker, struct action action,
 	struct action *copy = compiler_alloc(checker->compiler, 1, sizeof(*copy));
 
 	arguments = arrange_record(
-		checker, arguments ?: compose(checker, action.range, VALUE_TUPLE, NULL, 0));
+		checker, arguments ?: ir_compose(checker, action.range, VALUE_TUPLE, NULL, 0));
 	if (!copy || !is_valid(arguments) ||
 	    !allocated(checker->compiler, vec_push(&checker->program->actions, copy)))
 		return NULL;
@@ -165,10 +165,10 @@ static void check_reset(struct checker *checker, const struct node *call)
 static void check_exit(struct checker *checker, const struct node *call)
 {
 	const struct expr *status = call->a ? check_integer(checker, call->a)
-					    : constant(checker, call->range, s64_type(), 0);
+					    : ir_constant(checker, call->range, s64_type(), 0);
 
 	add_action(checker, (struct action){ACTION_EXIT, .range = call->range},
-		   compose(checker, call->range, VALUE_TUPLE, &status, 1));
+		   ir_compose(checker, call->range, VALUE_TUPLE, &status, 1));
 	checker->jump_count++;
 	/* In ply the rest of the clause still runs. */
 	if (!is_ply(checker->compiler))
@@ -196,12 +196,12 @@ static void check_join(struct checker *checker, const struct node *call)
 			       describe_type(pointers->type).text);
 
 	const struct expr *list =
-		load_as(checker, place_of(checker, pointers),
-			(struct expr){EXPR_LOAD_STRING_LIST, make_type(checker->compiler, type),
-				      call->range, .value = JOIN_MAX_STRINGS});
+		ir_load_as(checker, place_of(checker, pointers),
+			   (struct expr){EXPR_LOAD_STRING_LIST, make_type(checker->compiler, type),
+					 call->range, .value = JOIN_MAX_STRINGS});
 
 	add_action(checker, (struct action){ACTION_JOIN, .range = call->range, .text = separator},
-		   compose(checker, call->range, VALUE_TUPLE, &list, 1));
+		   ir_compose(checker, call->range, VALUE_TUPLE, &list, 1));
 }
 
 static const struct expr *check_signal_name(struct checker *checker, const struct node *node)
@@ -212,7 +212,7 @@ static const struct expr *check_signal_name(struct checker *checker, const struc
 
 	if (!allocated(checker->compiler, name) || !header_constant(name, &number))
 		return reject(checker, node->range, "unknown signal");
-	return constant(checker, node->range, s64_type(), number);
+	return ir_constant(checker, node->range, s64_type(), number);
 }
 
 static void check_signal(struct checker *checker, const struct node *call)

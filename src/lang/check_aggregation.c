@@ -67,7 +67,7 @@ const struct expr *check_aggregation(struct checker *checker, const struct node 
 		return &invalid_expr;
 	shape->aggregation = aggregator->aggregation;
 	if (shape->aggregation == AGGREGATE_COUNT)
-		return constant(checker, call->range, u64_type(), 1);
+		return ir_constant(checker, call->range, u64_type(), 1);
 
 	const struct expr *input = check_integer(checker, call->a);
 	const struct value_type *type = input->type;
@@ -83,7 +83,7 @@ const struct expr *check_aggregation(struct checker *checker, const struct node 
 
 	bool keeps_style = type->style == STYLE_DURATION && shape->aggregation != AGGREGATE_SUM;
 
-	return convert(checker, input,
-		       styled_type(checker->compiler, integer_type(sizeof(u64), is_signed),
-				   keeps_style ? type->style : STYLE_DECIMAL));
+	return ir_convert(checker, input,
+			  styled_type(checker->compiler, integer_type(sizeof(u64), is_signed),
+				      keeps_style ? type->style : STYLE_DECIMAL));
 }

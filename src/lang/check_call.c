@@ -54,7 +54,7 @@ static const struct expr *check_nsecs(struct checker *checker, const struct node
 
 	if (clock < 0)
 		return reject(checker, call->a->range, "expected boot, monotonic or tai");
-	return builtin(checker, call->range, clocks[clock], u64_type());
+	return ir_builtin(checker, call->range, clocks[clock], u64_type());
 }
 
 static const struct expr *check_symbol(struct checker *checker, const struct node *call)
@@ -89,7 +89,7 @@ static const struct expr *check_symbol_address(struct checker *checker, const st
 						      &address)
 				 : host->kernel_address(host->context, symbol, &address)))
 		return &invalid_expr;
-	return constant(checker, call->range, u64_type(), address);
+	return ir_constant(checker, call->range, u64_type(), address);
 }
 
 static const struct expr *check_cgroupid(struct checker *checker, const struct node *call)
@@ -103,15 +103,15 @@ static const struct expr *check_cgroupid(struct checker *checker, const struct n
 	if (!path || !succeeds_at(checker->compiler, call->a->range,
 				  host->cgroup_id(host->context, path, &id)))
 		return &invalid_expr;
-	return constant(checker, call->range, u64_type(), id);
+	return ir_constant(checker, call->range, u64_type(), id);
 }
 
 static const struct expr *check_cgroup_path(struct checker *checker, const struct node *call)
 {
 	struct value_type type = {VALUE_CGROUP_PATH, .size = sizeof(u64)};
 
-	return convert(checker, check_integer(checker, call->a),
-		       make_type(checker->compiler, type));
+	return ir_convert(checker, check_integer(checker, call->a),
+			  make_type(checker->compiler, type));
 }
 
 static const struct expr *check_space(struct checker *checker, const struct node *call)
@@ -124,7 +124,7 @@ static const struct expr *check_space(struct checker *checker, const struct node
 	struct value_type type = *address->type;
 
 	type.space = call->name[0] == 'u' ? SPACE_USER : SPACE_KERNEL;
-	return convert(checker, address, make_type(checker->compiler, type));
+	return ir_convert(checker, address, make_type(checker->compiler, type));
 }
 
 static const struct expr *check_reg(struct checker *checker, const struct node *call)
@@ -154,7 +154,7 @@ static const struct expr *check_ntop(struct checker *checker, const struct node 
 
 	if (address->type->kind == VALUE_INTEGER) {
 		length = sizeof(struct in_addr);
-		address = convert(checker, address, integer_type(length, false));
+		address = ir_convert(checker, address, integer_type(length, false));
 	} else if (length == sizeof(struct in_addr) || length == sizeof(struct in6_addr)) {
 		address = raw_bytes(checker, address, length);
 	} else {
@@ -165,14 +165,14 @@ static const struct expr *check_ntop(struct checker *checker, const struct node 
 
 	const struct expr *parts[] = {
 		family
-			?: constant(checker, call->range, u64_type(),
-				    length == sizeof(struct in_addr) ? AF_INET : AF_INET6),
-		convert(checker, address, memory_type(compiler, sizeof(struct in6_addr))),
+			?: ir_constant(checker, call->range, u64_type(),
+				       length == sizeof(struct in_addr) ? AF_INET : AF_INET6),
+		ir_convert(checker, address, memory_type(compiler, sizeof(struct in6_addr))),
 	};
 
 	/* Every address has one type, whatever its family's. */
-	parts[0] = convert(checker, parts[0], u64_type());
-	return compose(checker, call->range, VALUE_INET_ADDRESS, parts, ARRAY_LEN(parts));
+	parts[0] = ir_convert(checker, parts[0], u64_type());
+	return ir_compose(checker, call->range, VALUE_INET_ADDRESS, parts, ARRAY_LEN(parts));
 }
 
 static const struct expr *check_pton(struct checker *checker, const struct node *call)
@@ -203,7 +203,7 @@ static const struct expr *check_macaddr(struct checker *checker, const struct no
 	const struct expr *bytes =
 		raw_bytes(checker, check_expr(checker, call->a), MAC_ADDRESS_SIZE);
 
-	return compose(checker, call->range, VALUE_MAC_ADDRESS, &bytes, 1);
+	return ir_compose(checker, call->range, VALUE_MAC_ADDRESS, &bytes, 1);
 }
 
 static const struct expr *check_strftime(struct checker *checker, const struct node *call)
@@ -211,7 +211,7 @@ static const struct expr *check_strftime(struct checker *checker, const struct n
 	struct program *program = checker->program;
 	const char *format = check_literal(checker, call->a);
 	const struct expr *time =
-		convert(checker, check_integer(checker, call->a->next), u64_type());
+		ir_convert(checker, check_integer(checker, call->a->next), u64_type());
 	size_t index = 0;
 
 	if (!format)
@@ -222,9 +222,9 @@ static const struct expr *check_strftime(struct checker *checker, const struct n
 	if (index == program->time_formats.count)
 		allocated(checker->compiler, vec_push(&program->time_formats, format));
 
-	const struct expr *parts[] = {time, constant(checker, call->range, u64_type(), index)};
+	const struct expr *parts[] = {time, ir_constant(checker, call->range, u64_type(), index)};
 
-	return compose(checker, call->range, VALUE_TIMESTAMP, parts, ARRAY_LEN(parts));
+	return ir_compose(checker, call->range, VALUE_TIMESTAMP, parts, ARRAY_LEN(parts));
 }
 
 /* Of a map, an array, or a tracepoint's dynamic array. */
@@ -248,9 +248,9 @@ static const struct expr *check_len(struct checker *checker, const struct node *
 	const struct type *type = value->type->c_type;
 
 	if (value->kind == EXPR_LOAD_BYTES && type)
-		return binary_with(checker, OP_DIVIDE, value->b, type->size);
+		return ir_binary_with(checker, OP_DIVIDE, value->b, type->size);
 	if (value->type->kind == VALUE_OBJECT && type->kind == TYPE_ARRAY)
-		return constant(checker, call->range, u64_type(), type->count);
+		return ir_constant(checker, call->range, u64_type(), type->count);
 	return reject(checker, call->a->range, "len() takes a map or an array, not %s",
 		      describe_type(value->type).text);
 }

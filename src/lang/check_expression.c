@@ -13,7 +13,7 @@ static const struct expr *check_number(struct checker *checker, const struct nod
 
 	bool is_signed = !node->is_unsigned && !(node->value >> (8 * width - 1));
 
-	return constant(checker, node->range, integer_type(width, is_signed), node->value);
+	return ir_constant(checker, node->range, integer_type(width, is_signed), node->value);
 }
 
 /* What arithmetic makes of anything narrower, and the type of a comparison. */
@@ -52,7 +52,7 @@ const struct expr *as_integer(struct checker *checker, const struct expr *expr)
 		return expr;
 	/* ply's `caller` is a number that prints as a symbol. */
 	if (type->kind == VALUE_POINTER || type->kind == VALUE_KERNEL_SYMBOL)
-		return convert(checker, expr, u64_type());
+		return ir_convert(checker, expr, u64_type());
 	return reject(checker, expr->range, "expected an integer, not %s",
 		      describe_type(type).text);
 }
@@ -79,8 +79,8 @@ static const struct expr *is_zero(struct checker *checker, const struct expr *wo
 		same.kind = EXPR_SAME_BYTES;
 		return new_expr(checker, same);
 	}
-	return binary(checker, OP_EQUAL, int_type(checker), word,
-		      constant(checker, word->range, word->type, 0));
+	return ir_binary(checker, OP_EQUAL, int_type(checker), word,
+			 ir_constant(checker, word->range, word->type, 0));
 }
 
 /* A word that is not 0 when the value counts as true. A string does unless it is empty. */
@@ -88,7 +88,7 @@ static const struct expr *as_condition(struct checker *checker, const struct exp
 {
 	if (expr->type->kind == VALUE_STRING)
 		return is_zero(checker, same_bytes(checker, expr,
-						   string_constant(checker, expr->range, "")));
+						   ir_string_constant(checker, expr->range, "")));
 	if (value_is_word(expr->type))
 		return expr;
 	return reject(checker, expr->range, "%s cannot be a condition",
@@ -116,11 +116,11 @@ static const struct expr *compare_values(struct checker *checker, enum binary_op
 			      lacks_str ? "; str() reads the string at an address" : "");
 	}
 	if (value_is_word(type))
-		return binary(checker, op, int_type(checker), left, right);
+		return ir_binary(checker, op, int_type(checker), left, right);
 	/* The shorter string ends within its own size, so that much decides. */
 	if (type->kind != VALUE_STRING) {
-		left = convert(checker, left, type);
-		right = convert(checker, right, type);
+		left = ir_convert(checker, left, type);
+		right = ir_convert(checker, right, type);
 	}
 
 	const struct expr *same = same_bytes(checker, left, right);
@@ -141,11 +141,11 @@ static const struct expr *move_pointer(struct checker *checker, enum binary_oper
 	u64 size = target_size(checker, pointer);
 
 	if (distance->type->kind == VALUE_POINTER)
-		return binary_with(checker, OP_DIVIDE,
-				   binary(checker, op, s64_type(), pointer, distance), size);
-	distance = convert(checker, as_integer(checker, distance), s64_type());
-	return binary(checker, op, pointer->type, pointer,
-		      binary_with(checker, OP_MULTIPLY, distance, size));
+		return ir_binary_with(checker, OP_DIVIDE,
+				      ir_binary(checker, op, s64_type(), pointer, distance), size);
+	distance = ir_convert(checker, as_integer(checker, distance), s64_type());
+	return ir_binary(checker, op, pointer->type, pointer,
+			 ir_binary_with(checker, OP_MULTIPLY, distance, size));
 }
 
 static void warn_of_sign(struct checker *checker, enum binary_operator op, const struct expr *left,
@@ -171,24 +171,25 @@ static const struct expr *apply_arithmetic(struct checker *checker, enum binary_
 		common_type(checker, left->type, shifts ? left->type : right->type);
 
 	warn_of_sign(checker, op, left, right);
-	left = convert(checker, left, type);
+	left = ir_convert(checker, left, type);
 	if (!shifts)
-		right = convert(checker, right, type);
+		right = ir_convert(checker, right, type);
 	if (is_duration)
 		type = styled_type(checker->compiler, type, STYLE_DURATION);
-	return binary(checker, op, operator_compares(op) ? int_type(checker) : type, left, right);
+	return ir_binary(checker, op, operator_compares(op) ? int_type(checker) : type, left,
+			 right);
 }
 
 const struct expr *apply_operator(struct checker *checker, enum binary_operator op,
 				  const struct expr *left, const struct expr *right)
 {
 	if (op == OP_AND || op == OP_OR)
-		return binary(checker, op, int_type(checker), as_condition(checker, left),
-			      as_condition(checker, right));
+		return ir_binary(checker, op, int_type(checker), as_condition(checker, left),
+				 as_condition(checker, right));
 	if (op == OP_XOR)
-		return binary(checker, OP_BIT_XOR, int_type(checker),
-			      is_zero(checker, as_condition(checker, left)),
-			      is_zero(checker, as_condition(checker, right)));
+		return ir_binary(checker, OP_BIT_XOR, int_type(checker),
+				 is_zero(checker, as_condition(checker, left)),
+				 is_zero(checker, as_condition(checker, right)));
 	if ((op == OP_EQUAL || op == OP_NOT_EQUAL) &&
 	    !(value_is_word(left->type) && value_is_word(right->type) &&
 	      (is_number(left->type) || is_number(right->type))))
@@ -224,10 +225,11 @@ static const struct expr *check_negation(struct checker *checker, const struct n
 	/* ~ keeps a 32-bit mask at 32 bits. */
 	if (node->kind == NODE_NEGATE || type->width < sizeof(u32))
 		type = promoted(checker, type);
-	operand = convert(checker, operand, type);
+	operand = ir_convert(checker, operand, type);
 	if (node->kind == NODE_COMPLEMENT)
-		return binary_with(checker, OP_BIT_XOR, operand, -1);
-	return binary(checker, OP_SUBTRACT, type, constant(checker, node->range, type, 0), operand);
+		return ir_binary_with(checker, OP_BIT_XOR, operand, -1);
+	return ir_binary(checker, OP_SUBTRACT, type, ir_constant(checker, node->range, type, 0),
+			 operand);
 }
 
 static const struct expr *check_choice(struct checker *checker, const struct node *node)
@@ -244,8 +246,8 @@ static const struct expr *check_choice(struct checker *checker, const struct nod
 		return reject(checker, node->range, "one branch gives %s and the other %s",
 			      describe_type(if_true->type).text,
 			      describe_type(if_false->type).text);
-	if_true = convert(checker, if_true, type);
-	if_false = convert(checker, if_false, type);
+	if_true = ir_convert(checker, if_true, type);
+	if_false = ir_convert(checker, if_false, type);
 	if (condition->kind == EXPR_CONSTANT)
 		return condition->value ? if_true : if_false;
 	return new_expr(checker, (struct expr){EXPR_CHOICE, type, node->range, condition, if_true,
@@ -261,7 +263,7 @@ const struct expr *check_tuple(struct checker *checker, struct source_range rang
 		return &invalid_expr;
 	for (u32 i = 0; i < count; i++, first = first->next)
 		items[i] = check_expr(checker, first);
-	return compose(checker, range, VALUE_TUPLE, items, count);
+	return ir_compose(checker, range, VALUE_TUPLE, items, count);
 }
 
 static const struct expr *check_item(struct checker *checker, const struct node *node)
@@ -284,7 +286,7 @@ static const struct expr *check_node(struct checker *checker, const struct node 
 	case NODE_NUMBER:
 		return check_number(checker, node);
 	case NODE_STRING:
-		return string_constant(checker, node->range, node->name);
+		return ir_string_constant(checker, node->range, node->name);
 	case NODE_NAME:
 		return check_name(checker, node);
 	case NODE_VARIABLE:

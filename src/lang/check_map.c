@@ -118,7 +118,7 @@ static const struct expr *check_key_item(struct checker *checker, const struct n
 	const struct expr *item = check_expr(checker, node);
 
 	if (item->kind == EXPR_CONSTANT && item->type == s64_type() && item->value <= UINT32_MAX)
-		return convert(checker, item, integer_type(sizeof(u32), false));
+		return ir_convert(checker, item, integer_type(sizeof(u32), false));
 	return item;
 }
 
@@ -135,12 +135,12 @@ static const struct expr *check_key(struct checker *checker, struct map *map,
 
 	const struct expr *key = count == 1 && items[0]->type->kind == VALUE_TUPLE
 					 ? items[0]
-					 : compose(checker, range, VALUE_TUPLE, items, count);
+					 : ir_compose(checker, range, VALUE_TUPLE, items, count);
 
 	if (!is_valid(key))
 		return key;
 	if (learn_type(checker, range, &map->key, key->type))
-		return convert(checker, key, map->key);
+		return ir_convert(checker, key, map->key);
 	if (!count || !map->key->field_count)
 		return reject(checker, range, "%s has %s here, but %s elsewhere", map->name,
 			      count ? "a key" : "no key",
@@ -226,7 +226,7 @@ static const struct expr *learn_value(struct checker *checker, struct source_ran
 	if (!learn_type(checker, range, &map->value, value->type))
 		return reject(checker, range, "%s is given %s here, but %s elsewhere", map->name,
 			      describe_type(value->type).text, describe_type(map->value).text);
-	return convert(checker, value, map->value);
+	return ir_convert(checker, value, map->value);
 }
 
 static struct map *begin_assignment(struct checker *checker, const struct node *target)
@@ -277,13 +277,13 @@ void check_map_assignment(struct checker *checker, const struct node *node)
 static void add_to_map(struct checker *checker, struct statement statement, struct map *map,
 		       enum binary_operator op, const struct expr *amount)
 {
-	const struct expr *zero = constant(checker, statement.range, s64_type(), 0);
+	const struct expr *zero = ir_constant(checker, statement.range, s64_type(), 0);
 
 	amount = as_integer(checker, amount);
 	if (amount->type->width < sizeof(u64) || op == OP_SUBTRACT)
-		amount = convert(checker, amount, s64_type());
+		amount = ir_convert(checker, amount, s64_type());
 	if (op == OP_SUBTRACT)
-		amount = binary(checker, op, s64_type(), zero, amount);
+		amount = ir_binary(checker, op, s64_type(), zero, amount);
 	statement.kind = STATEMENT_ADD;
 	statement.value = learn_value(checker, statement.range, map, &(struct map){0}, amount);
 	append_statement(checker, statement);
@@ -304,12 +304,12 @@ const struct expr *check_map_update(struct checker *checker, const struct node *
 
 	statement.key = check_own_key(checker, map, target);
 	if (wants_old || !only_adds) {
-		statement.key = hold(checker, statement.key);
-		old = hold(checker, read_map(checker, target->range, map, statement.key));
+		statement.key = ir_hold(checker, statement.key);
+		old = ir_hold(checker, read_map(checker, target->range, map, statement.key));
 	}
 
 	const struct expr *amount = operand ? check_expr(checker, operand)
-					    : constant(checker, target->range, s64_type(), 1);
+					    : ir_constant(checker, target->range, s64_type(), 1);
 
 	if (only_adds) {
 		add_to_map(checker, statement, map, op, amount);

@@ -30,7 +30,7 @@ const struct value_type *scalar_type(struct checker *checker, struct source_rang
 	return type->kind == TYPE_ENUM ? make_type(compiler, named) : integer;
 }
 
-const struct expr *load_as(struct checker *checker, struct place place, struct expr expr)
+const struct expr *ir_load_as(struct checker *checker, struct place place, struct expr expr)
 {
 	expr.a = place.address;
 	expr.space = place.space;
@@ -54,8 +54,8 @@ static const struct value_type *object_type(struct checker *checker, struct sour
 	return make_type(checker->compiler, object);
 }
 
-const struct expr *load(struct checker *checker, struct source_range range, struct place place,
-			const struct type *type)
+const struct expr *ir_load(struct checker *checker, struct source_range range, struct place place,
+			   const struct type *type)
 {
 	struct expr expr = {EXPR_LOAD, .range = range};
 
@@ -72,7 +72,7 @@ const struct expr *load(struct checker *checker, struct source_range range, stru
 	} else {
 		expr.type = scalar_type(checker, range, type);
 	}
-	return load_as(checker, place, expr);
+	return ir_load_as(checker, place, expr);
 }
 
 static bool is_in_place(const struct expr *expr)
@@ -99,15 +99,15 @@ struct place place_of(struct checker *checker, const struct expr *expr)
 	if (type->kind == VALUE_OBJECT || type->kind == VALUE_STRING ||
 	    type->kind == VALUE_MEMORY || type->kind == VALUE_BUFFER)
 		return (struct place){SPACE_UNKNOWN, expr,
-				      constant(checker, expr->range, u64_type(),
-					       type->kind == VALUE_BUFFER ? sizeof(u64) : 0)};
+				      ir_constant(checker, expr->range, u64_type(),
+						  type->kind == VALUE_BUFFER ? sizeof(u64) : 0)};
 	return (struct place){type->space, NULL,
-			      convert(checker, as_integer(checker, expr), u64_type())};
+			      ir_convert(checker, as_integer(checker, expr), u64_type())};
 }
 
 static struct place place_after(struct checker *checker, struct place place, u64 offset)
 {
-	place.address = binary_with(checker, OP_ADD, place.address, offset);
+	place.address = ir_binary_with(checker, OP_ADD, place.address, offset);
 	return place;
 }
 
@@ -116,9 +116,9 @@ const struct expr *raw_bytes(struct checker *checker, const struct expr *expr, u
 	if (!is_number(expr->type) && expr->type->length < length)
 		return reject(checker, expr->range, "expected a pointer, or an array of %u bytes",
 			      length);
-	return load_as(checker, place_of(checker, expr),
-		       (struct expr){EXPR_LOAD, memory_type(checker->compiler, length),
-				     .range = expr->range});
+	return ir_load_as(checker, place_of(checker, expr),
+			  (struct expr){EXPR_LOAD, memory_type(checker->compiler, length),
+					.range = expr->range});
 }
 
 static bool has_address(const struct expr *expr)
@@ -133,8 +133,8 @@ const struct expr *decay(struct checker *checker, const struct expr *expr)
 
 	if (!array || array->kind != TYPE_ARRAY || !has_address(expr))
 		return expr;
-	return convert(checker, expr->a,
-		       pointer_type(checker->compiler, array->target, expr->space));
+	return ir_convert(checker, expr->a,
+			  pointer_type(checker->compiler, array->target, expr->space));
 }
 
 static const struct expr *load_bitfield(struct checker *checker, struct source_range range,
@@ -146,13 +146,14 @@ static const struct expr *load_bitfield(struct checker *checker, struct source_r
 	if (!type_member_window(member, checker->program->types.big_endian, &window))
 		return reject(checker, range, "this bitfield spans more than 8 bytes");
 
-	const struct expr *bits = load(checker, range, place_after(checker, place, window.offset),
-				       type_integer(window.size, false));
+	const struct expr *bits =
+		ir_load(checker, range, place_after(checker, place, window.offset),
+			type_integer(window.size, false));
 
-	bits = convert(checker, bits, integer_type(sizeof(u64), type->is_signed));
-	bits = binary_with(checker, OP_SHIFT_LEFT, bits, 64 - window.shift - window.bits);
-	bits = binary_with(checker, OP_SHIFT_RIGHT, bits, 64 - window.bits);
-	return convert(checker, bits, type);
+	bits = ir_convert(checker, bits, integer_type(sizeof(u64), type->is_signed));
+	bits = ir_binary_with(checker, OP_SHIFT_LEFT, bits, 64 - window.shift - window.bits);
+	bits = ir_binary_with(checker, OP_SHIFT_RIGHT, bits, 64 - window.bits);
+	return ir_convert(checker, bits, type);
 }
 
 /* Finds a member of a struct, or of the struct that a pointer points at. */
@@ -188,8 +189,8 @@ const struct expr *check_member(struct checker *checker, const struct node *node
 
 	if (member.bit_size)
 		return load_bitfield(checker, node->range, place, &member);
-	return load(checker, node->range, place_after(checker, place, member.bit_offset / 8),
-		    member.type);
+	return ir_load(checker, node->range, place_after(checker, place, member.bit_offset / 8),
+		       member.type);
 }
 
 /* How many elements an index may choose from; NULL if that is not known. */
@@ -199,13 +200,13 @@ static const struct expr *element_count(struct checker *checker, const struct ex
 	const struct type *array = aggregate_c_type(base);
 
 	if (base->kind == EXPR_LOAD_BYTES)
-		return binary_with(checker, OP_DIVIDE, base->b, element->size);
+		return ir_binary_with(checker, OP_DIVIDE, base->b, element->size);
 	if (base->type->kind == VALUE_POINTER || (array && !array->count && has_address(base)))
 		return NULL;
 	if (array && !array->count && base->kind == EXPR_LOAD && base->space == SPACE_RECORD)
 		return NULL;
-	return constant(checker, base->range, u64_type(),
-			array ? array->count : base->type->length / element->size);
+	return ir_constant(checker, base->range, u64_type(),
+			   array ? array->count : base->type->length / element->size);
 }
 
 static const struct type *element_type(const struct expr *base)
@@ -230,7 +231,7 @@ static const struct type *element_type(const struct expr *base)
 const struct expr *check_index(struct checker *checker, const struct node *node)
 {
 	const struct expr *base = check_expr(checker, node->a);
-	const struct expr *index = convert(checker, check_integer(checker, node->b), u64_type());
+	const struct expr *index = ir_convert(checker, check_integer(checker, node->b), u64_type());
 	const struct type *element = element_type(base);
 
 	if (!element)
@@ -248,9 +249,9 @@ const struct expr *check_index(struct checker *checker, const struct node *node)
 	if (count && (count->kind != EXPR_CONSTANT || index->kind != EXPR_CONSTANT))
 		index = new_expr(checker, (struct expr){EXPR_BOUNDED, u64_type(), node->b->range,
 							index, .b = count});
-	place.address = binary(checker, OP_ADD, u64_type(), place.address,
-			       binary_with(checker, OP_MULTIPLY, index, element->size));
-	return load(checker, node->range, place, element);
+	place.address = ir_binary(checker, OP_ADD, u64_type(), place.address,
+				  ir_binary_with(checker, OP_MULTIPLY, index, element->size));
+	return ir_load(checker, node->range, place, element);
 }
 
 const struct expr *check_dereference(struct checker *checker, const struct node *node)
@@ -265,7 +266,7 @@ const struct expr *check_dereference(struct checker *checker, const struct node 
 		return reject(checker, node->range,
 			      "cannot read through %s; cast it first, as in *(uint32 *)p",
 			      describe_type(pointer->type).text);
-	return load(checker, node->range, place_of(checker, pointer), target);
+	return ir_load(checker, node->range, place_of(checker, pointer), target);
 }
 
 static const struct type *c_type_of(struct checker *checker, const struct value_type *type)
@@ -282,7 +283,7 @@ const struct expr *check_address(struct checker *checker, const struct node *nod
 	if (!has_address(object))
 		return reject(checker, node->range,
 			      "only what is reached through a pointer has an address");
-	return convert(
+	return ir_convert(
 		checker, object->a,
 		pointer_type(checker->compiler, c_type_of(checker, object->type), object->space));
 }
@@ -303,8 +304,8 @@ static const struct expr *cast_to_array(struct checker *checker, struct source_r
 		return reject(checker, range, "cannot cast %s to %s: the sizes differ",
 			      describe_type(value->type).text, type_name(array).text);
 	if (is_number(value->type))
-		value = convert(checker, value, memory_type(checker->compiler, size));
-	return load(checker, range, place_of(checker, value), array);
+		value = ir_convert(checker, value, memory_type(checker->compiler, size));
+	return ir_load(checker, range, place_of(checker, value), array);
 }
 
 const struct expr *check_cast(struct checker *checker, const struct node *node)
@@ -322,14 +323,14 @@ const struct expr *check_cast(struct checker *checker, const struct node *node)
 
 	if (type->kind == VALUE_INTEGER && aggregate_c_type(value) &&
 	    value->type->length == type->width)
-		return load(checker, node->range, place_of(checker, value), wanted);
+		return ir_load(checker, node->range, place_of(checker, value), wanted);
 	value = decay(checker, value);
 	if (wanted->kind == TYPE_BOOL)
 		value = apply_operator(checker, OP_NOT_EQUAL, value,
-				       constant(checker, node->range, s64_type(), 0));
+				       ir_constant(checker, node->range, s64_type(), 0));
 	if (type->kind == VALUE_POINTER && value->type->space)
 		type = pointer_type(checker->compiler, type->c_type, value->type->space);
-	return convert(checker, as_integer(checker, value), type);
+	return ir_convert(checker, as_integer(checker, value), type);
 }
 
 const struct expr *check_measure(struct checker *checker, const struct node *node)
@@ -354,5 +355,5 @@ const struct expr *check_measure(struct checker *checker, const struct node *nod
 	} else {
 		size = is_number(operand) ? operand->width : operand->length ?: operand->size;
 	}
-	return constant(checker, node->range, u64_type(), size);
+	return ir_constant(checker, node->range, u64_type(), size);
 }

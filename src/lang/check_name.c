@@ -37,9 +37,9 @@ static const struct expr *check_number_builtin(struct checker *checker, struct s
 
 	if (entry->builtin == BUILTIN_COMMAND_PID && !checker->compiler->options->has_command)
 		return reject(checker, range, "cpid needs a command: give one with -c");
-	return builtin(checker, range, entry->builtin,
-		       styled_type(checker->compiler, integer_type(entry->width, is_signed),
-				   entry->style));
+	return ir_builtin(checker, range, entry->builtin,
+			  styled_type(checker->compiler, integer_type(entry->width, is_signed),
+				      entry->style));
 }
 
 static const struct value_type *word_type(struct checker *checker, enum value_kind kind)
@@ -64,18 +64,18 @@ const struct expr *symbol_value(struct checker *checker, const struct expr *addr
 	checker->program->has_user_addresses |= is_user;
 	checker->program->has_kernel_addresses |= !is_user;
 	if (!is_user)
-		return convert(checker, address, word_type(checker, VALUE_KERNEL_SYMBOL));
+		return ir_convert(checker, address, word_type(checker, VALUE_KERNEL_SYMBOL));
 
-	const struct expr *parts[] = {address, builtin(checker, address->range, BUILTIN_PID,
-						       integer_type(sizeof(u32), false))};
+	const struct expr *parts[] = {address, ir_builtin(checker, address->range, BUILTIN_PID,
+							  integer_type(sizeof(u32), false))};
 
-	return compose(checker, address->range, VALUE_USER_SYMBOL, parts, ARRAY_LEN(parts));
+	return ir_compose(checker, address->range, VALUE_USER_SYMBOL, parts, ARRAY_LEN(parts));
 }
 
 static const struct expr *check_comm(struct checker *checker, struct source_range range)
 {
-	return builtin(checker, range, BUILTIN_COMM,
-		       string_type(checker->compiler, COMM_SIZE - 1, COMM_SIZE));
+	return ir_builtin(checker, range, BUILTIN_COMM,
+			  string_type(checker->compiler, COMM_SIZE - 1, COMM_SIZE));
 }
 
 static const struct expr *check_kstack(struct checker *checker, struct source_range range)
@@ -97,15 +97,15 @@ static const struct expr *check_curtask(struct checker *checker, struct source_r
 	if (!allocated(checker->compiler, task))
 		return &invalid_expr;
 	task->is_incomplete = true;
-	return builtin(checker, range, BUILTIN_TASK,
-		       pointer_type(checker->compiler, task, SPACE_KERNEL));
+	return ir_builtin(checker, range, BUILTIN_TASK,
+			  pointer_type(checker->compiler, task, SPACE_KERNEL));
 }
 
 static const struct expr *check_username(struct checker *checker, struct source_range range)
 {
-	return convert(checker,
-		       builtin(checker, range, BUILTIN_UID, integer_type(sizeof(u32), false)),
-		       word_type(checker, VALUE_USER_NAME));
+	return ir_convert(checker,
+			  ir_builtin(checker, range, BUILTIN_UID, integer_type(sizeof(u32), false)),
+			  word_type(checker, VALUE_USER_NAME));
 }
 
 static const struct expr *check_caller(struct checker *checker, struct source_range range)
@@ -130,9 +130,10 @@ static const struct expr *site_text(struct checker *checker, struct source_range
 		longest = MAX(longest, strlen(text));
 	}
 	if (handler->site_count == 1)
-		return string_constant(checker, range, text);
-	return builtin(checker, range, which,
-		       string_type(checker->compiler, longest, ALIGN_UP(longest + 1, sizeof(u64))));
+		return ir_string_constant(checker, range, text);
+	return ir_builtin(
+		checker, range, which,
+		string_type(checker->compiler, longest, ALIGN_UP(longest + 1, sizeof(u64))));
 }
 
 static const struct expr *check_probe(struct checker *checker, struct source_range range)
@@ -195,7 +196,7 @@ const struct expr *check_name(struct checker *checker, const struct node *node)
 	if (value)
 		return value;
 	if (scope_find_constant(compiler, node->name, &number))
-		return constant(checker, node->range, s64_type(), number);
+		return ir_constant(checker, node->range, s64_type(), number);
 	for (size_t i = 0; i < ARRAY_LEN(number_builtins); i++)
 		suggestion_offer(&suggestion, number_builtins[i].name);
 	for (size_t i = 0; i < ARRAY_LEN(other_builtins); i++)
@@ -232,9 +233,9 @@ static const struct expr *number_from_text(struct checker *checker, struct sourc
 	if (!parse_integer(span_of(text), &value))
 		return NULL;
 	if (is_ply(checker->compiler) && (s64)value == (s32)value)
-		return constant(checker, range, integer_type(sizeof(s32), true), value);
-	return constant(checker, range, integer_type(sizeof(u64), is_negative || (s64)value >= 0),
-			value);
+		return ir_constant(checker, range, integer_type(sizeof(s32), true), value);
+	return ir_constant(checker, range,
+			   integer_type(sizeof(u64), is_negative || (s64)value >= 0), value);
 }
 
 const struct expr *check_parameter(struct checker *checker, const struct node *node)
@@ -255,11 +256,11 @@ const struct expr *check_environment(struct checker *checker, const struct node 
 	for (const char *const *entry = options->environment; entry && *entry; entry++) {
 		if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
 			return number_from_text(checker, node->range, *entry + length + 1)
-				       ?: string_constant(checker, node->range,
-							  *entry + length + 1);
+				       ?: ir_string_constant(checker, node->range,
+							     *entry + length + 1);
 	}
 	if (options->has_command && !strcmp(name, "target"))
-		return builtin(checker, node->range, BUILTIN_COMMAND_PID,
-			       integer_type(sizeof(s32), true));
-	return string_constant(checker, node->range, "");
+		return ir_builtin(checker, node->range, BUILTIN_COMMAND_PID,
+				  integer_type(sizeof(s32), true));
+	return ir_string_constant(checker, node->range, "");
 }

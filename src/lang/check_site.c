@@ -26,40 +26,41 @@ bool names_arguments(const struct node *node)
 
 static struct place record_place(struct checker *checker, struct source_range range, u64 offset)
 {
-	return (struct place){SPACE_RECORD, NULL, constant(checker, range, u64_type(), offset)};
+	return (struct place){SPACE_RECORD, NULL, ir_constant(checker, range, u64_type(), offset)};
 }
 
 static const struct expr *load_field_integer(struct checker *checker, struct source_range range,
 					     const struct trace_field *field, bool is_signed)
 {
-	return load(checker, range, record_place(checker, range, field->offset),
-		    type_integer(field->size, is_signed));
+	return ir_load(checker, range, record_place(checker, range, field->offset),
+		       type_integer(field->size, is_signed));
 }
 
 static const struct expr *load_dynamic(struct checker *checker, struct source_range range,
 				       const struct trace_field *field)
 {
 	const struct expr *locator =
-		convert(checker,
-			load(checker, range, record_place(checker, range, field->offset),
-			     type_integer(TRACE_LOCATOR_SIZE, false)),
-			u64_type());
+		ir_convert(checker,
+			   ir_load(checker, range, record_place(checker, range, field->offset),
+				   type_integer(TRACE_LOCATOR_SIZE, false)),
+			   u64_type());
 	const struct expr *length =
-		binary_with(checker, OP_SHIFT_RIGHT, locator, TRACE_LOCATOR_LENGTH_SHIFT);
-	struct place place = {SPACE_RECORD, NULL,
-			      binary_with(checker, OP_BIT_AND, locator, TRACE_LOCATOR_OFFSET_MASK)};
+		ir_binary_with(checker, OP_SHIFT_RIGHT, locator, TRACE_LOCATOR_LENGTH_SHIFT);
+	struct place place = {
+		SPACE_RECORD, NULL,
+		ir_binary_with(checker, OP_BIT_AND, locator, TRACE_LOCATOR_OFFSET_MASK)};
 	u32 most = checker->program->config.max_strlen;
 	struct value_type buffer = {VALUE_BUFFER, sizeof(u64) + most, most,
 				    .c_type = type_integer(field->item_size, field->is_signed)};
 
 	if (field->kind == FIELD_REL_LOC)
-		place.address = binary_with(checker, OP_ADD, place.address,
-					    field->offset + TRACE_LOCATOR_SIZE);
+		place.address = ir_binary_with(checker, OP_ADD, place.address,
+					       field->offset + TRACE_LOCATOR_SIZE);
 	if (field->is_text)
 		return load_whole_string(checker, range, place, length);
-	return load_as(checker, place,
-		       (struct expr){EXPR_LOAD_BYTES, make_type(checker->compiler, buffer), range,
-				     .b = length});
+	return ir_load_as(checker, place,
+			  (struct expr){EXPR_LOAD_BYTES, make_type(checker->compiler, buffer),
+					range, .b = length});
 }
 
 /* The type that a system call declares for an argument, which the record holds as a whole word. */
@@ -90,14 +91,14 @@ static const struct expr *load_number(struct checker *checker, const struct node
 
 	if (field->kind == FIELD_INTEGER) {
 		type = is_system_call ? declared_integer(checker, field->type_name) : NULL;
-		return type ? convert(checker, value, scalar_type(checker, node->range, type))
+		return type ? ir_convert(checker, value, scalar_type(checker, node->range, type))
 			    : value;
 	}
 	/* To ply a pointer is a plain integer. */
 	if (is_ply(compiler) && is_named(node->a, "data"))
 		return value;
 	type = parse_type_text(compiler, field->type_name);
-	return convert(
+	return ir_convert(
 		checker, value,
 		pointer_type(compiler,
 			     type && type_is_pointer(type) ? type_resolve(type)->target : NULL,
@@ -117,7 +118,7 @@ static const struct expr *load_array(struct checker *checker, struct source_rang
 		type = type_new_array(&checker->program->types, item, field->size / item->size);
 	if (!allocated(checker->compiler, type))
 		return &invalid_expr;
-	return load(checker, range, record_place(checker, range, field->offset), type);
+	return ir_load(checker, range, record_place(checker, range, field->offset), type);
 }
 
 static const struct expr *check_field(struct checker *checker, const struct node *node)
@@ -139,9 +140,10 @@ static const struct expr *check_field(struct checker *checker, const struct node
 	if (!field_is_dynamic(field))
 		return load_array(checker, node->range, field);
 	if (is_ply(checker->compiler) && is_named(node->a, "data"))
-		return convert(checker, load_field_integer(checker, node->range, field, false),
-			       styled_type(checker->compiler,
-					   integer_type(TRACE_LOCATOR_SIZE, false), STYLE_LOCATOR));
+		return ir_convert(checker, load_field_integer(checker, node->range, field, false),
+				  styled_type(checker->compiler,
+					      integer_type(TRACE_LOCATOR_SIZE, false),
+					      STYLE_LOCATOR));
 	return load_dynamic(checker, node->range, field);
 }
 
@@ -181,16 +183,16 @@ static const struct expr *typed_slot(struct checker *checker, struct source_rang
 				      slot_value(checker, range, slot + 1)};
 
 	if (!type_is_record(type) || type->size > 2 * sizeof(u64))
-		return convert(checker, words[0], scalar_type(checker, range, type));
+		return ir_convert(checker, words[0], scalar_type(checker, range, type));
 
 	/* A small struct is passed in one slot or two. */
 	struct place place = {
-		.container =
-			compose(checker, range, VALUE_TUPLE, words, 1 + (type->size > sizeof(u64))),
-		.address = constant(checker, range, u64_type(), 0),
+		.container = ir_compose(checker, range, VALUE_TUPLE, words,
+					1 + (type->size > sizeof(u64))),
+		.address = ir_constant(checker, range, u64_type(), 0),
 	};
 
-	return is_valid(place.container) ? load(checker, range, place, type) : &invalid_expr;
+	return is_valid(place.container) ? ir_load(checker, range, place, type) : &invalid_expr;
 }
 
 static const struct expr *check_parameter_name(struct checker *checker, const struct node *node)
@@ -215,8 +217,9 @@ const struct expr *check_named_argument(struct checker *checker, const struct no
 	const struct site *site = current_site(checker);
 
 	if (is_named(member->a, "regs"))
-		return convert(checker, check_register(checker, member->range, member->name),
-			       styled_type(checker->compiler, register_type(checker), STYLE_HEX));
+		return ir_convert(
+			checker, check_register(checker, member->range, member->name),
+			styled_type(checker->compiler, register_type(checker), STYLE_HEX));
 	if (site->format)
 		return check_field(checker, member);
 	if (site->prototype)
@@ -280,7 +283,7 @@ const struct expr *check_return_value(struct checker *checker, struct source_ran
 	enum probe_kind kind = checker->handler->kind;
 
 	if (kind == PROBE_KRETPROBE || kind == PROBE_URETPROBE)
-		return builtin(
+		return ir_builtin(
 			checker, range, BUILTIN_RETURN_VALUE,
 			integer_type(word_size(checker->compiler), is_ply(checker->compiler)));
 	if (kind != PROBE_FEXIT || !prototype)

@@ -43,11 +43,12 @@ static const struct expr *check_update(struct checker *checker, const struct nod
 	const struct expr *old = check_expr(checker, target);
 
 	if (wants_old)
-		old = hold(checker, old);
-	assign_variable(checker, target,
-			apply_operator(checker, op, old,
-				       operand ? check_expr(checker, operand)
-					       : constant(checker, target->range, s64_type(), 1)));
+		old = ir_hold(checker, old);
+	assign_variable(
+		checker, target,
+		apply_operator(checker, op, old,
+			       operand ? check_expr(checker, operand)
+				       : ir_constant(checker, target->range, s64_type(), 1)));
 	return old;
 }
 
@@ -61,7 +62,7 @@ const struct expr *check_increment(struct checker *checker, const struct node *n
 
 	if (node->kind == NODE_PREFIX)
 		value = apply_operator(checker, node->op, value,
-				       constant(checker, node->range, s64_type(), 1));
+				       ir_constant(checker, node->range, s64_type(), 1));
 	return new_expr(checker, (struct expr){EXPR_SEQUENCE, value->type, node->range, value,
 					       .body = close_block(checker)});
 }
@@ -176,7 +177,7 @@ static void check_statement(struct checker *checker, const struct node *node)
 		if (is_action(node))
 			check_action(checker, node);
 		else
-			hold(checker, check_expr(checker, node));
+			ir_hold(checker, check_expr(checker, node));
 	}
 }
 

@@ -14,19 +14,19 @@ const struct expr *load_whole_string(struct checker *checker, struct source_rang
 	const struct value_type *type = string_type(
 		checker->compiler, size - 1, is_ply(checker->compiler) ? PLY_DEFAULT_LENGTH : size);
 
-	return load_as(checker, place,
-		       (struct expr){EXPR_LOAD_STRING, type, range, .b = limit, .value = size - 1,
-				     .must_be_whole = true});
+	return ir_load_as(checker, place,
+			  (struct expr){EXPR_LOAD_STRING, type, range, .b = limit,
+					.value = size - 1, .must_be_whole = true});
 }
 
 static const struct expr *load_short_string(struct checker *checker, struct source_range range,
 					    struct place place, const struct expr *limit,
 					    u32 characters)
 {
-	return load_as(checker, place,
-		       (struct expr){EXPR_LOAD_STRING,
-				     string_type(checker->compiler, characters, characters + 1),
-				     range, .b = limit, .value = characters});
+	return ir_load_as(checker, place,
+			  (struct expr){EXPR_LOAD_STRING,
+					string_type(checker->compiler, characters, characters + 1),
+					range, .b = limit, .value = characters});
 }
 
 /* A count of bytes, as a u64. A negative one, such as a failed call's result, counts as 0. */
@@ -35,17 +35,17 @@ static const struct expr *check_length(struct checker *checker, const struct nod
 	const struct expr *length = check_integer(checker, node);
 
 	if (length->kind == EXPR_CONSTANT)
-		return constant(checker, node->range, u64_type(),
-				check_constant(checker, node, 0, MAX_STATED_LENGTH));
+		return ir_constant(checker, node->range, u64_type(),
+				   check_constant(checker, node, 0, MAX_STATED_LENGTH));
 
 	struct block block;
 
 	open_block(checker, &block);
-	length = hold(checker, convert(checker, length, s64_type()));
+	length = ir_hold(checker, ir_convert(checker, length, s64_type()));
 
-	const struct expr *sign = binary_with(checker, OP_SHIFT_RIGHT, length, 63);
-	const struct expr *clamped = binary(checker, OP_BIT_AND, u64_type(), length,
-					    binary_with(checker, OP_BIT_XOR, sign, -1));
+	const struct expr *sign = ir_binary_with(checker, OP_SHIFT_RIGHT, length, 63);
+	const struct expr *clamped = ir_binary(checker, OP_BIT_AND, u64_type(), length,
+					       ir_binary_with(checker, OP_BIT_XOR, sign, -1));
 
 	return new_expr(checker, (struct expr){EXPR_SEQUENCE, u64_type(), node->range, clamped,
 					       .body = close_block(checker)});
@@ -72,7 +72,7 @@ static const char *find_parameter_text(struct checker *checker, const struct nod
 const struct expr *check_str(struct checker *checker, const struct node *call)
 {
 	const char *parameter = find_parameter_text(checker, call->a);
-	const struct expr *source = parameter ? string_constant(checker, call->range, parameter)
+	const struct expr *source = parameter ? ir_string_constant(checker, call->range, parameter)
 					      : check_source(checker, call->a);
 	const struct expr *limit = call->count > 1 ? check_length(checker, call->a->next) : NULL;
 	bool has_constant_limit = limit && limit->kind == EXPR_CONSTANT;
@@ -107,16 +107,16 @@ const struct expr *check_buf(struct checker *checker, const struct node *call)
 
 	const struct expr *length = call->count > 1
 					    ? check_length(checker, call->a->next)
-					    : constant(checker, call->range, u64_type(), most);
+					    : ir_constant(checker, call->range, u64_type(), most);
 
 	if (length->kind == EXPR_CONSTANT)
 		most = is_number(source->type) ? length->value : MIN(most, length->value);
 
 	struct value_type type = {VALUE_BUFFER, sizeof(u64) + most, .length = most};
 
-	return load_as(checker, place_of(checker, source),
-		       (struct expr){EXPR_LOAD_BYTES, make_type(checker->compiler, type),
-				     call->range, .b = length});
+	return ir_load_as(checker, place_of(checker, source),
+			  (struct expr){EXPR_LOAD_BYTES, make_type(checker->compiler, type),
+					call->range, .b = length});
 }
 
 static u32 check_ply_length(struct checker *checker, const struct node *call)
@@ -149,9 +149,9 @@ const struct expr *check_dyn(struct checker *checker, const struct node *call)
 
 	if (field->type->kind == VALUE_STRING)
 		return load_short_string(checker, call->range, place, field->b, length - 1);
-	return load_as(checker, place,
-		       (struct expr){EXPR_LOAD_BYTES, memory_type(checker->compiler, length),
-				     call->range, .b = field->b});
+	return ir_load_as(checker, place,
+			  (struct expr){EXPR_LOAD_BYTES, memory_type(checker->compiler, length),
+					call->range, .b = field->b});
 }
 
 static const struct expr *check_characters(struct checker *checker, const struct node *node)
@@ -191,8 +191,8 @@ const struct expr *check_strncmp(struct checker *checker, const struct node *cal
 {
 	u64 most = check_constant(checker, argument(call, 2), 0, INT64_MAX);
 
-	return binary_with(checker, OP_EQUAL, compare_text(checker, call, EXPR_SAME_BYTES, most),
-			   0);
+	return ir_binary_with(checker, OP_EQUAL, compare_text(checker, call, EXPR_SAME_BYTES, most),
+			      0);
 }
 
 const struct expr *check_strcontains(struct checker *checker, const struct node *call)
@@ -206,7 +206,7 @@ const struct expr *check_strcontains(struct checker *checker, const struct node 
 		return reject(checker, call->a->next->range,
 			      "strcontains() looks for at most %d characters", MAX_NEEDLE_LENGTH);
 	if (!needle[0])
-		return constant(checker, call->range, s64_type(), true);
+		return ir_constant(checker, call->range, s64_type(), true);
 	return new_expr(checker, (struct expr){EXPR_CONTAINS, s64_type(), call->range, text,
 					       .data = needle});
 }

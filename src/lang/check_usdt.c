@@ -57,10 +57,10 @@ static const struct expr *read_term(struct operand_reader *reader)
 		word.length++;
 	reader->rest = (struct span){word.text + word.length, reader->rest.length - word.length};
 	if (parse_integer(word, &value))
-		return constant(checker, reader->range, u64_type(), value);
+		return ir_constant(checker, reader->range, u64_type(), value);
 	/* An operand relative to rip names a symbol, and not an offset from the probe. */
 	reader->failed |= !word.length || span_is(word, "rip");
-	return convert(
+	return ir_convert(
 		checker,
 		check_register(checker, reader->range, compiler_string(checker->compiler, word)),
 		u64_type());
@@ -72,7 +72,7 @@ static const struct expr *read_sum(struct operand_reader *reader, char close)
 	struct checker *checker = reader->checker;
 	bool has_base = !reader->rest.length || reader->rest.text[0] != ',';
 	const struct expr *sum =
-		has_base ? read_term(reader) : constant(checker, reader->range, u64_type(), 0);
+		has_base ? read_term(reader) : ir_constant(checker, reader->range, u64_type(), 0);
 
 	if (skip(reader, ',')) {
 		const struct expr *index = read_term(reader);
@@ -81,9 +81,9 @@ static const struct expr *read_sum(struct operand_reader *reader, char close)
 			const struct expr *scale = read_term(reader);
 
 			reader->failed |= scale->kind != EXPR_CONSTANT;
-			index = binary(checker, OP_MULTIPLY, u64_type(), index, scale);
+			index = ir_binary(checker, OP_MULTIPLY, u64_type(), index, scale);
 		}
-		sum = binary(checker, OP_ADD, u64_type(), sum, index);
+		sum = ir_binary(checker, OP_ADD, u64_type(), sum, index);
 	}
 	reader->failed |= !skip(reader, close);
 	return sum;
@@ -102,11 +102,11 @@ static const struct expr *read_operand(struct operand_reader *reader, const stru
 		const struct expr *term = read_term(reader);
 
 		if (!skip(reader, '('))
-			return convert(checker, term, scalar_type(checker, reader->range, type));
+			return ir_convert(checker, term, scalar_type(checker, reader->range, type));
 		reader->failed |= term->kind != EXPR_CONSTANT;
-		place.address = binary_with(checker, OP_ADD, read_sum(reader, ')'), term->value);
+		place.address = ir_binary_with(checker, OP_ADD, read_sum(reader, ')'), term->value);
 	}
-	return load(checker, reader->range, place, type);
+	return ir_load(checker, reader->range, place, type);
 }
 
 const struct expr *check_usdt_argument(struct checker *checker, struct source_range range,

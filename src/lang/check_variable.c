@@ -118,11 +118,11 @@ void assign_variable(struct checker *checker, const struct node *target, const s
 	note_use(checker, local);
 	append_statement(checker,
 			 (struct statement){STATEMENT_ASSIGN, target->range,
-					    .value = convert(checker, value, variable->type),
+					    .value = ir_convert(checker, value, variable->type),
 					    .variable = variable});
 }
 
-const struct expr *hold(struct checker *checker, const struct expr *value)
+const struct expr *ir_hold(struct checker *checker, const struct expr *value)
 {
 	struct variable *variable = is_valid(value) ? new_variable(checker, value->type) : NULL;
 

@@ -82,22 +82,22 @@ extern const struct expr invalid_expr;
 /* False once the script has proved too large. */
 bool spend_operation(struct checker *checker, struct source_range range);
 const struct expr *new_expr(struct checker *checker, struct expr expr);
-const struct expr *constant(struct checker *checker, struct source_range range,
-			    const struct value_type *type, u64 value);
-const struct expr *string_constant(struct checker *checker, struct source_range range,
-				   const char *text);
-const struct expr *builtin(struct checker *checker, struct source_range range, enum builtin which,
-			   const struct value_type *type);
-const struct expr *binary(struct checker *checker, enum binary_operator op,
-			  const struct value_type *type, const struct expr *left,
-			  const struct expr *right);
-const struct expr *binary_with(struct checker *checker, enum binary_operator op,
-			       const struct expr *left, u64 right);
-const struct expr *convert(struct checker *checker, const struct expr *expr,
-			   const struct value_type *type);
+const struct expr *ir_constant(struct checker *checker, struct source_range range,
+			       const struct value_type *type, u64 value);
+const struct expr *ir_string_constant(struct checker *checker, struct source_range range,
+				      const char *text);
+const struct expr *ir_builtin(struct checker *checker, struct source_range range,
+			      enum builtin which, const struct value_type *type);
+const struct expr *ir_binary(struct checker *checker, enum binary_operator op,
+			     const struct value_type *type, const struct expr *left,
+			     const struct expr *right);
+const struct expr *ir_binary_with(struct checker *checker, enum binary_operator op,
+				  const struct expr *left, u64 right);
+const struct expr *ir_convert(struct checker *checker, const struct expr *expr,
+			      const struct value_type *type);
 /* A tuple, or another kind of value that is made of fields. */
-const struct expr *compose(struct checker *checker, struct source_range range, enum value_kind kind,
-			   const struct expr *const *items, u32 count);
+const struct expr *ir_compose(struct checker *checker, struct source_range range,
+			      enum value_kind kind, const struct expr *const *items, u32 count);
 void open_block(struct checker *checker, struct block *block);
 const struct statement *close_block(struct checker *checker);
 void append_statement(struct checker *checker, struct statement statement);
@@ -120,9 +120,9 @@ const char *check_literal(struct checker *checker, const struct node *node);
 /* check_memory.c */
 const struct value_type *scalar_type(struct checker *checker, struct source_range range,
 				     const struct type *type);
-const struct expr *load(struct checker *checker, struct source_range range, struct place place,
-			const struct type *type);
-const struct expr *load_as(struct checker *checker, struct place place, struct expr expr);
+const struct expr *ir_load(struct checker *checker, struct source_range range, struct place place,
+			   const struct type *type);
+const struct expr *ir_load_as(struct checker *checker, struct place place, struct expr expr);
 /* Where a pointer or an integer points, or where the bytes of an array, struct or string are. */
 struct place place_of(struct checker *checker, const struct expr *expr);
 /* The C type of an array or struct, which for char[N] is a string; else NULL. */
@@ -214,7 +214,7 @@ void offer_aggregations(struct suggestion *suggestion);
 const struct expr *check_variable(struct checker *checker, const struct node *node);
 void assign_variable(struct checker *checker, const struct node *target, const struct expr *value);
 /* Evaluates now, and gives an expression that only fetches the result. */
-const struct expr *hold(struct checker *checker, const struct expr *value);
+const struct expr *ir_hold(struct checker *checker, const struct expr *value);
 const struct variable *begin_loop_variable(struct checker *checker, const struct node *node,
 					   const struct value_type *type);
 void end_loop_variable(struct checker *checker, const struct node *node);

@@ -22,7 +22,7 @@ static unsigned parse_choice(struct parser *parser, const char *choices)
 
 	for (unsigned position = 0; span_next(&rest, ',', &choice); position++) {
 		if (span_is(span_trim(choice), word)) {
-			take(parser);
+			parser_take(parser);
 			return position;
 		}
 	}
@@ -36,7 +36,7 @@ static void parse_setting(struct parser *parser, struct program_config *config)
 	const char *name = expect_name(parser);
 	struct source_range range = parser->previous;
 
-	expect(parser, "=");
+	parser_expect(parser, "=");
 	if (starts_with(name, prefix))
 		name += strlen(prefix);
 	if (!strcasecmp(name, "max_map_keys"))
@@ -65,12 +65,12 @@ static void parse_setting(struct parser *parser, struct program_config *config)
 /* config = "config" "=" "{" {NAME "=" value [";"]} "}" */
 void parse_config(struct parser *parser)
 {
-	take(parser);
-	expect(parser, "=");
-	expect(parser, "{");
+	parser_take(parser);
+	parser_expect(parser, "=");
+	parser_expect(parser, "{");
 	while (!at_end(parser) && !next_is(parser, "}")) {
 		parse_setting(parser, &parser->compiler->program->config);
-		accept_token(parser, ";");
+		parser_accept(parser, ";");
 	}
-	expect(parser, "}");
+	parser_expect(parser, "}");
 }

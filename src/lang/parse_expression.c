@@ -44,13 +44,13 @@ static struct node *parse_list(struct parser *parser, const char *close)
 {
 	struct node *first = NULL, **link = &first;
 
-	if (accept_token(parser, close))
+	if (parser_accept(parser, close))
 		return NULL;
 	do {
-		*link = parse_expression(parser);
+		*link = parse_expr(parser);
 		link = &(*link)->next;
-	} while (accept_token(parser, ","));
-	expect(parser, close);
+	} while (parser_accept(parser, ","));
+	parser_expect(parser, close);
 	return first;
 }
 
@@ -62,16 +62,16 @@ static struct node *parse_measure(struct parser *parser, enum node_kind kind)
 	struct node *operand = NULL;
 	const char *member = NULL;
 
-	expect(parser, "(");
+	parser_expect(parser, "(");
 	if (starts_type_name(parser, 0))
 		type = parse_type_name(parser);
 	else
-		operand = parse_expression(parser);
+		operand = parse_expr(parser);
 	if (kind == NODE_OFFSETOF) {
-		expect(parser, ",");
+		parser_expect(parser, ",");
 		member = expect_name(parser);
 	}
-	expect(parser, ")");
+	parser_expect(parser, ")");
 
 	struct node *node = new_node(parser, kind, start, operand, NULL, NULL);
 
@@ -92,7 +92,7 @@ static void note_use_of_site(struct clause *clause, const char *name)
 /* named = measure | NAME ["(" list] | (MAP | ply's NAME) ["[" list] */
 static struct node *parse_named(struct parser *parser)
 {
-	const struct token *token = take(parser);
+	const struct token *token = parser_take(parser);
 	enum node_kind kind = token->kind == TOKEN_MAP ? NODE_MAP : NODE_NAME;
 	bool is_ply_map = is_ply(parser->compiler) && !token_is(token, "comm");
 	struct node *list = NULL;
@@ -100,10 +100,10 @@ static struct node *parse_named(struct parser *parser)
 	if (next_is(parser, "(") && (token_is(token, "sizeof") || token_is(token, "offsetof")))
 		return parse_measure(parser,
 				     token_is(token, "sizeof") ? NODE_SIZEOF : NODE_OFFSETOF);
-	if (kind == NODE_NAME && accept_token(parser, "(")) {
+	if (kind == NODE_NAME && parser_accept(parser, "(")) {
 		kind = NODE_CALL;
 		list = parse_list(parser, ")");
-	} else if ((kind == NODE_MAP || is_ply_map) && accept_token(parser, "[")) {
+	} else if ((kind == NODE_MAP || is_ply_map) && parser_accept(parser, "[")) {
 		kind = NODE_MAP;
 		if (next_is(parser, "]"))
 			fail_expected(parser, "a key");
@@ -119,7 +119,7 @@ static struct node *parse_named(struct parser *parser)
 
 static struct node *parse_leaf(struct parser *parser, enum node_kind kind)
 {
-	const struct token *token = take(parser);
+	const struct token *token = parser_take(parser);
 	struct node *node = new_node(parser, kind, token->range, NULL, NULL, NULL);
 
 	node->name = compiler_string(parser->compiler, token->text);
@@ -134,11 +134,11 @@ static struct node *parse_leaf(struct parser *parser, enum node_kind kind)
 /* parenthesised = "(" expression {"," expression} ")" */
 static struct node *parse_parenthesised(struct parser *parser)
 {
-	struct source_range start = take(parser)->range;
-	struct node *first = parse_expression(parser);
+	struct source_range start = parser_take(parser)->range;
+	struct node *first = parse_expr(parser);
 
-	if (!accept_token(parser, ",")) {
-		expect(parser, ")");
+	if (!parser_accept(parser, ",")) {
+		parser_expect(parser, ")");
 		first->range = range_between(start, parser->previous);
 		return first;
 	}
@@ -178,7 +178,7 @@ static struct node *parse_member(struct parser *parser, struct node *base)
 		fail_at(parser->compiler, range_between(base->range, peek(parser)->range),
 			"there are no fractions: all numbers are integers");
 
-	u64 position = is_item ? take(parser)->value : 0;
+	u64 position = is_item ? parser_take(parser)->value : 0;
 	const char *name = is_item ? NULL : expect_name(parser);
 	struct node *node =
 		new_node(parser, is_item ? NODE_ITEM : NODE_MEMBER, base->range, base, NULL, NULL);
@@ -196,14 +196,14 @@ static struct node *parse_postfix(struct parser *parser)
 	for (;;) {
 		bool increments = next_is(parser, "++");
 
-		if (accept_token(parser, ".") || accept_token(parser, "->")) {
+		if (parser_accept(parser, ".") || parser_accept(parser, "->")) {
 			node = parse_member(parser, node);
-		} else if (accept_token(parser, "[")) {
-			struct node *index = parse_expression(parser);
+		} else if (parser_accept(parser, "[")) {
+			struct node *index = parse_expr(parser);
 
-			expect(parser, "]");
+			parser_expect(parser, "]");
 			node = new_node(parser, NODE_INDEX, node->range, node, index, NULL);
-		} else if (accept_token(parser, "++") || accept_token(parser, "--")) {
+		} else if (parser_accept(parser, "++") || parser_accept(parser, "--")) {
 			node = new_node(parser, NODE_POSTFIX, node->range, node, NULL, NULL);
 			node->op = increments ? OP_ADD : OP_SUBTRACT;
 		} else {
@@ -240,12 +240,12 @@ static struct node *parse_unary(struct parser *parser)
 	enum node_kind kind = NODE_CAST;
 	struct node *node;
 
-	descend(parser);
+	parser_descend(parser);
 	if (find_prefix(token, &kind) || (token_is(token, "(") && starts_type_name(parser, 1))) {
-		take(parser);
+		parser_take(parser);
 		if (kind == NODE_CAST) {
 			type = parse_type_name(parser);
-			expect(parser, ")");
+			parser_expect(parser, ")");
 		}
 		node = new_node(parser, kind, token->range, parse_unary(parser), NULL, NULL);
 		node->op = token_is(token, "++") ? OP_ADD : OP_SUBTRACT;
@@ -253,7 +253,7 @@ static struct node *parse_unary(struct parser *parser)
 	} else {
 		node = parse_postfix(parser);
 	}
-	ascend(parser);
+	parser_ascend(parser);
 	return node;
 }
 
@@ -269,7 +269,7 @@ static struct node *parse_binary(struct parser *parser, unsigned least_precedenc
 		if (!syntax || syntax->precedence < least_precedence ||
 		    (syntax->op == OP_DIVIDE && token_is(peek_ahead(parser, 1), "{")))
 			return left;
-		take(parser);
+		parser_take(parser);
 
 		struct node *right = parse_binary(parser, syntax->precedence + 1);
 
@@ -279,21 +279,21 @@ static struct node *parse_binary(struct parser *parser, unsigned least_precedenc
 }
 
 /* expression = binary ["?" expression ":" expression] */
-struct node *parse_expression(struct parser *parser)
+struct node *parse_expr(struct parser *parser)
 {
 	struct node *condition = parse_binary(parser, 1);
 
-	if (!accept_token(parser, "?"))
+	if (!parser_accept(parser, "?"))
 		return condition;
-	descend(parser);
+	parser_descend(parser);
 
-	struct node *if_true = parse_expression(parser);
+	struct node *if_true = parse_expr(parser);
 
-	expect(parser, ":");
+	parser_expect(parser, ":");
 
-	struct node *if_false = parse_expression(parser);
+	struct node *if_false = parse_expr(parser);
 
-	ascend(parser);
+	parser_ascend(parser);
 	return new_node(parser, NODE_CHOICE, condition->range, condition, if_true, if_false);
 }
 
@@ -332,7 +332,7 @@ static s64 evaluate(struct compiler *compiler, const struct node *node)
 
 s64 parse_constant(struct parser *parser)
 {
-	struct node *node = parse_expression(parser);
+	struct node *node = parse_expr(parser);
 
 	return parser->compiler->error ? 0 : evaluate(parser->compiler, node);
 }

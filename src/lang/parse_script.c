@@ -12,14 +12,14 @@ static struct node *parse_block(struct parser *parser)
 	struct source_range start = peek(parser)->range;
 	struct node *first = NULL, **link = &first;
 
-	expect(parser, "{");
+	parser_expect(parser, "{");
 	while (!at_end(parser) && !next_is(parser, "}")) {
-		if (accept_token(parser, ";"))
+		if (parser_accept(parser, ";"))
 			continue;
 		*link = parse_statement(parser);
 		link = &(*link)->next;
 	}
-	if (!accept_token(parser, "}"))
+	if (!parser_accept(parser, "}"))
 		fail_at(parser->compiler, start, "this '{' is never closed");
 	return new_node(parser, NODE_BLOCK, start, first, NULL, NULL);
 }
@@ -27,17 +27,17 @@ static struct node *parse_block(struct parser *parser)
 /* control = ("if" | "while" | "unroll") "(" expression ")" statement ["else" statement] */
 static struct node *parse_control(struct parser *parser, enum node_kind kind)
 {
-	struct source_range start = take(parser)->range;
+	struct source_range start = parser_take(parser)->range;
 
-	expect(parser, "(");
+	parser_expect(parser, "(");
 
-	struct node *condition = parse_expression(parser);
+	struct node *condition = parse_expr(parser);
 
-	expect(parser, ")");
+	parser_expect(parser, ")");
 	start = range_between(start, parser->previous);
 
 	struct node *body = parse_statement(parser);
-	bool has_else = kind == NODE_IF && accept_token(parser, "else");
+	bool has_else = kind == NODE_IF && parser_accept(parser, "else");
 	struct node *node = new_node(parser, kind, start, condition, body,
 				     has_else ? parse_statement(parser) : NULL);
 
@@ -48,19 +48,19 @@ static struct node *parse_control(struct parser *parser, enum node_kind kind)
 /* for = "for" "(" VARIABLE ":" MAP ")" statement */
 static struct node *parse_for(struct parser *parser)
 {
-	struct source_range start = take(parser)->range;
+	struct source_range start = parser_take(parser)->range;
 
-	expect(parser, "(");
+	parser_expect(parser, "(");
 	if (peek(parser)->kind != TOKEN_VARIABLE || !token_is(peek_ahead(parser, 1), ":"))
 		fail_expected(parser, "a variable, ':' and a map, as in for ($kv : @map)");
 
-	struct node *variable = parse_expression(parser);
+	struct node *variable = parse_expr(parser);
 
-	expect(parser, ":");
+	parser_expect(parser, ":");
 
-	struct node *map = parse_expression(parser);
+	struct node *map = parse_expr(parser);
 
-	expect(parser, ")");
+	parser_expect(parser, ")");
 	start = range_between(start, parser->previous);
 
 	struct node *node =
@@ -73,9 +73,8 @@ static struct node *parse_for(struct parser *parser)
 /* ply writes `delete m[k]`, with no parentheses. */
 static struct node *parse_delete(struct parser *parser)
 {
-	struct source_range start = take(parser)->range;
-	struct node *node =
-		new_node(parser, NODE_CALL, start, parse_expression(parser), NULL, NULL);
+	struct source_range start = parser_take(parser)->range;
+	struct node *node = new_node(parser, NODE_CALL, start, parse_expr(parser), NULL, NULL);
 
 	node->name = "delete";
 	return node;
@@ -87,23 +86,23 @@ static struct node *parse_simple(struct parser *parser)
 	struct source_range start = peek(parser)->range;
 	enum binary_operator op = OP_ADD;
 
-	if (accept_token(parser, "break"))
+	if (parser_accept(parser, "break"))
 		return new_node(parser, NODE_BREAK, start, NULL, NULL, NULL);
-	if (accept_token(parser, "continue"))
+	if (parser_accept(parser, "continue"))
 		return new_node(parser, NODE_CONTINUE, start, NULL, NULL, NULL);
-	if (accept_token(parser, "return"))
+	if (parser_accept(parser, "return"))
 		return new_node(parser, NODE_RETURN, start, NULL, NULL, NULL);
 	if (next_is(parser, "delete") && !token_is(peek_ahead(parser, 1), "("))
 		return parse_delete(parser);
 
-	struct node *left = parse_expression(parser);
+	struct node *left = parse_expr(parser);
 	enum node_kind kind = next_is(parser, "=") ? NODE_ASSIGN : NODE_UPDATE;
 
 	if (kind == NODE_UPDATE && !find_update_operator(peek(parser), &op))
 		return left;
-	take(parser);
+	parser_take(parser);
 
-	struct node *node = new_node(parser, kind, start, left, parse_expression(parser), NULL);
+	struct node *node = new_node(parser, kind, start, left, parse_expr(parser), NULL);
 
 	node->op = op;
 	return node;
@@ -120,7 +119,7 @@ static struct node *parse_statement(struct parser *parser)
 {
 	struct node *node;
 
-	descend(parser);
+	parser_descend(parser);
 	if (next_is(parser, "{")) {
 		node = parse_block(parser);
 	} else if (next_is(parser, "if")) {
@@ -134,9 +133,9 @@ static struct node *parse_statement(struct parser *parser)
 	} else {
 		node = parse_simple(parser);
 		if (!next_is(parser, "}") && !at_end(parser))
-			expect(parser, ";");
+			parser_expect(parser, ";");
 	}
-	ascend(parser);
+	parser_ascend(parser);
 	return node;
 }
 
@@ -175,7 +174,7 @@ static void parse_probe(struct parser *parser, struct probe_spec *spec)
 	if (peek(parser)->kind != TOKEN_PROBE && peek(parser)->kind != TOKEN_NAME)
 		return fail_expected(parser, "a probe, such as BEGIN or kprobe:vfs_read");
 
-	const struct token *token = take(parser);
+	const struct token *token = parser_take(parser);
 
 	succeeds_at(compiler, token->range,
 		    probe_spec_parse(&compiler->program->arena, compiler->options->dialect,
@@ -198,15 +197,15 @@ static void parse_clause(struct parser *parser, struct clause *clause)
 	clause->range = peek(parser)->range;
 	for (u32 i = 0; i < clause->spec_count; i++) {
 		if (i)
-			take(parser);
+			parser_take(parser);
 		parse_probe(parser, &clause->specs[i]);
 	}
 	clause->range = range_between(clause->range, parser->previous);
 
 	parser->clause = clause;
-	if (accept_token(parser, "/")) {
-		predicate = parse_expression(parser);
-		expect(parser, "/");
+	if (parser_accept(parser, "/")) {
+		predicate = parse_expr(parser);
+		parser_expect(parser, "/");
 	}
 	clause->body = is_ply(parser->compiler) ? parse_statement(parser) : parse_block(parser);
 	if (predicate)
@@ -222,7 +221,7 @@ struct clause *parse_script(struct compiler *compiler, const struct token_list *
 	struct clause *first = NULL, **link = &first;
 
 	while (!at_end(&parser)) {
-		if (accept_token(&parser, ";"))
+		if (parser_accept(&parser, ";"))
 			continue;
 		if (starts_declaration(&parser)) {
 			parse_declaration(&parser);

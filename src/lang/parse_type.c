@@ -43,7 +43,7 @@ static bool is_tag_keyword(const struct token *token)
 static void skip_qualifiers(struct parser *parser)
 {
 	while (is_qualifier(peek(parser)))
-		take(parser);
+		parser_take(parser);
 }
 
 static const struct type *made(struct parser *parser, const struct type *type)
@@ -57,16 +57,16 @@ static bool parse_packed(struct parser *parser)
 	bool is_packed = false;
 
 	for (;; is_packed = true) {
-		if (accept_token(parser, "__packed"))
+		if (parser_accept(parser, "__packed"))
 			continue;
-		if (!accept_token(parser, "__attribute__"))
+		if (!parser_accept(parser, "__attribute__"))
 			return is_packed;
-		expect(parser, "(");
-		expect(parser, "(");
-		if (!accept_token(parser, "packed") && !accept_token(parser, "__packed__"))
+		parser_expect(parser, "(");
+		parser_expect(parser, "(");
+		if (!parser_accept(parser, "packed") && !parser_accept(parser, "__packed__"))
 			fail_expected(parser, "'packed', the only attribute that is supported");
-		expect(parser, ")");
-		expect(parser, ")");
+		parser_expect(parser, ")");
+		parser_expect(parser, ")");
 	}
 }
 
@@ -84,16 +84,16 @@ static const struct type *sized(struct parser *parser, const struct type *type)
 /* dimensions = {"[" [constant] "]"} */
 static const struct type *parse_dimensions(struct parser *parser, const struct type *element)
 {
-	if (!accept_token(parser, "["))
+	if (!parser_accept(parser, "["))
 		return element;
 
 	bool has_length = !next_is(parser, "]");
 	u64 count = has_length ? parse_constant(parser) : 0;
 
-	expect(parser, "]");
-	descend(parser);
+	parser_expect(parser, "]");
+	parser_descend(parser);
 	element = sized(parser, parse_dimensions(parser, element));
-	ascend(parser);
+	parser_ascend(parser);
 
 	struct type *array = type_new_array(&parser->compiler->program->types, element, count);
 
@@ -107,7 +107,7 @@ static const struct type *parse_dimensions(struct parser *parser, const struct t
 
 static const struct type *parse_stars(struct parser *parser, const struct type *type)
 {
-	for (unsigned count = 1; accept_token(parser, "*"); count++) {
+	for (unsigned count = 1; parser_accept(parser, "*"); count++) {
 		if (count > TYPE_DEPTH_MAX)
 			fail_at(parser->compiler, parser->previous,
 				"more than %d levels of pointer", TYPE_DEPTH_MAX);
@@ -119,7 +119,7 @@ static const struct type *parse_stars(struct parser *parser, const struct type *
 
 static void skip_parameters(struct parser *parser)
 {
-	for (size_t depth = 1; depth && !at_end(parser); take(parser))
+	for (size_t depth = 1; depth && !at_end(parser); parser_take(parser))
 		depth += next_is(parser, "(") - next_is(parser, ")");
 }
 
@@ -136,13 +136,13 @@ static const struct type *parse_declarator(struct parser *parser, const struct t
 			*name = expect_name(parser);
 		return parse_dimensions(parser, type);
 	}
-	take(parser);
+	parser_take(parser);
 
 	/* What follows the parentheses applies first. */
 	struct parser inner = *parser;
 
 	skip_parameters(parser);
-	if (accept_token(parser, "(")) {
+	if (parser_accept(parser, "(")) {
 		skip_parameters(parser);
 		type = &type_void;
 	}
@@ -150,7 +150,7 @@ static const struct type *parse_declarator(struct parser *parser, const struct t
 	if (name && peek(&inner)->kind == TOKEN_NAME)
 		*name = expect_name(&inner);
 	type = parse_dimensions(&inner, type);
-	expect(&inner, ")");
+	parser_expect(&inner, ")");
 	return type;
 }
 
@@ -163,7 +163,7 @@ static void parse_member(struct parser *parser, const struct type *base,
 	member.type = parse_declarator(parser, base, &member.name);
 	if (member.type->kind != TYPE_ARRAY)
 		member.type = sized(parser, member.type);
-	if (accept_token(parser, ":")) {
+	if (parser_accept(parser, ":")) {
 		u64 bits = parse_constant(parser);
 
 		if (!type_is_integer(member.type) || bits > 8 * member.type->size ||
@@ -188,11 +188,11 @@ static void parse_members(struct parser *parser, struct type *type, bool is_pack
 
 		do
 			parse_member(parser, base, &members);
-		while (accept_token(parser, ","));
+		while (parser_accept(parser, ","));
 		if (!next_is(parser, "}"))
-			expect(parser, ";");
+			parser_expect(parser, ";");
 	}
-	expect(parser, "}");
+	parser_expect(parser, "}");
 	is_packed |= parse_packed(parser);
 	if (compiler->error)
 		return;
@@ -215,7 +215,7 @@ static void parse_enumerators(struct parser *parser, struct type *type)
 		const char *name = expect_name(parser);
 		struct source_range range = parser->previous;
 
-		if (accept_token(parser, "="))
+		if (parser_accept(parser, "="))
 			value = parse_constant(parser);
 		type->is_signed |= (s64)value < 0;
 		if (value > UINT32_MAX && (s64)value != (s32)value)
@@ -224,9 +224,9 @@ static void parse_enumerators(struct parser *parser, struct type *type)
 			      (struct declaration){type, true, value});
 		allocated(compiler, vec_push(&list, (struct type_enumerator){name, value}));
 		if (!next_is(parser, "}"))
-			expect(parser, ",");
+			parser_expect(parser, ",");
 	}
-	expect(parser, "}");
+	parser_expect(parser, "}");
 	if (!list.count)
 		return;
 	type->enumerators =
@@ -237,7 +237,7 @@ static void parse_enumerators(struct parser *parser, struct type *type)
 /* tagged = ("struct" | "union" | "enum") attributes [NAME] ["{" (members | enumerators)] */
 static const struct type *parse_tagged(struct parser *parser)
 {
-	const struct token *keyword = take(parser);
+	const struct token *keyword = parser_take(parser);
 	enum type_kind kind = token_is(keyword, "enum")	   ? TYPE_ENUM
 			      : token_is(keyword, "union") ? TYPE_UNION
 							   : TYPE_STRUCT;
@@ -249,15 +249,15 @@ static const struct type *parse_tagged(struct parser *parser)
 	if (!allocated(parser->compiler, type))
 		return &type_void;
 	/* A mere mention is looked up only when its contents are needed. */
-	type->is_incomplete = !accept_token(parser, "{");
+	type->is_incomplete = !parser_accept(parser, "{");
 	if (type->is_incomplete)
 		return type;
-	descend(parser);
+	parser_descend(parser);
 	if (kind == TYPE_ENUM)
 		parse_enumerators(parser, type);
 	else
 		parse_members(parser, type, is_packed);
-	ascend(parser);
+	parser_ascend(parser);
 	if (name)
 		scope_declare(parser->compiler, range, kind, name,
 			      (struct declaration){.type = type});
@@ -271,7 +271,7 @@ static const struct type *parse_basic(struct parser *parser)
 	size_t length = 0;
 
 	while (is_basic_word(peek(parser)) && length + peek(parser)->text.length < sizeof(words)) {
-		struct span word = take(parser)->text;
+		struct span word = parser_take(parser)->text;
 
 		memcpy(words + length, word.text, word.length);
 		length += word.length;
@@ -319,7 +319,7 @@ void parse_declaration(struct parser *parser)
 {
 	struct compiler *compiler = parser->compiler;
 
-	if (!accept_token(parser, "typedef")) {
+	if (!parser_accept(parser, "typedef")) {
 		parse_tagged(parser);
 		return;
 	}
@@ -335,8 +335,8 @@ void parse_declaration(struct parser *parser)
 		target = made(parser, type_new_typedef(&compiler->program->types, name, target));
 		scope_declare(compiler, parser->previous, TYPE_TYPEDEF, name,
 			      (struct declaration){.type = target});
-	} while (accept_token(parser, ","));
-	expect(parser, ";");
+	} while (parser_accept(parser, ","));
+	parser_expect(parser, ";");
 }
 
 static bool can_only_start_operand(const struct token *token)

@@ -17,7 +17,7 @@ const struct token *peek_ahead(const struct parser *parser, size_t distance)
 	return parser->at + distance;
 }
 
-const struct token *take(struct parser *parser)
+const struct token *parser_take(struct parser *parser)
 {
 	const struct token *token = peek(parser);
 
@@ -28,9 +28,9 @@ const struct token *take(struct parser *parser)
 	return token;
 }
 
-bool accept_token(struct parser *parser, const char *text)
+bool parser_accept(struct parser *parser, const char *text)
 {
-	return next_is(parser, text) && take(parser);
+	return next_is(parser, text) && parser_take(parser);
 }
 
 void fail_expected(struct parser *parser, const char *what)
@@ -46,18 +46,18 @@ void fail_expected(struct parser *parser, const char *what)
 		fail_at(parser->compiler, token->range, "expected %s", what);
 }
 
-void expect(struct parser *parser, const char *text)
+void parser_expect(struct parser *parser, const char *text)
 {
 	char quoted[] = {'\'', text[0], '\'', 0};
 
-	if (!accept_token(parser, text))
+	if (!parser_accept(parser, text))
 		fail_expected(parser, quoted);
 }
 
 const char *expect_name(struct parser *parser)
 {
 	if (peek(parser)->kind == TOKEN_NAME)
-		return compiler_string(parser->compiler, take(parser)->text);
+		return compiler_string(parser->compiler, parser_take(parser)->text);
 	fail_expected(parser, "a name");
 	return "";
 }
@@ -68,13 +68,13 @@ static void fail_too_deep(struct parser *parser)
 		SCRIPT_MAX_NESTING);
 }
 
-void descend(struct parser *parser)
+void parser_descend(struct parser *parser)
 {
 	if (++parser->depth > SCRIPT_MAX_NESTING)
 		fail_too_deep(parser);
 }
 
-void ascend(struct parser *parser)
+void parser_ascend(struct parser *parser)
 {
 	parser->depth--;
 }

@@ -15,7 +15,7 @@ struct parser {
 struct parser parser_over(struct compiler *compiler, const struct token_list *tokens);
 
 const struct token *peek_ahead(const struct parser *parser, size_t distance);
-const struct token *take(struct parser *parser);
+const struct token *parser_take(struct parser *parser);
 
 static inline const struct token *peek(const struct parser *parser)
 {
@@ -33,20 +33,20 @@ static inline bool at_end(const struct parser *parser)
 }
 
 /* Takes the next token if it is this one. */
-bool accept_token(struct parser *parser, const char *text);
-void expect(struct parser *parser, const char *text);
+bool parser_accept(struct parser *parser, const char *text);
+void parser_expect(struct parser *parser, const char *text);
 const char *expect_name(struct parser *parser);
 void fail_expected(struct parser *parser, const char *what);
 
 /* Brackets each rule that can recurse. */
-void descend(struct parser *parser);
-void ascend(struct parser *parser);
+void parser_descend(struct parser *parser);
+void parser_ascend(struct parser *parser);
 
 /* Its range runs from `start` to the last token taken. */
 struct node *new_node(struct parser *parser, enum node_kind kind, struct source_range start,
 		      struct node *a, struct node *b, struct node *c);
 
-struct node *parse_expression(struct parser *parser);
+struct node *parse_expr(struct parser *parser);
 s64 parse_constant(struct parser *parser);
 
 /* The operator of a token such as "+=". */
