@@ -84,3 +84,19 @@ static inline char *put_decimal(char *to, u64 value)
 	to = put_small_decimal(to, high % TEN_TO_THE_8, high >= TEN_TO_THE_8 ? DIGITS_PER_WORD : 1);
 	return put_small_decimal(to, value % TEN_TO_THE_8, DIGITS_PER_WORD);
 }
+
+/* Exactly HEX_DIGITS_MAX characters, with `padding` in place of the leading zeros. */
+static inline void put_hex_field(char *to, u64 value, char padding)
+{
+	int zeros = __builtin_clzll(value | 1) / 4;
+
+	for (int half = 0; half < 2; half++, zeros -= DIGITS_PER_WORD, value <<= 32) {
+		u64 kept = zeros <= 0		     ? UINT64_MAX
+			   : zeros < DIGITS_PER_WORD ? UINT64_MAX >> 8 * zeros
+						     : 0;
+
+		put_characters(to + half * DIGITS_PER_WORD,
+			       (hex_characters(value >> 32) & kept) |
+				       (EACH_BYTE((u8)padding) & ~kept));
+	}
+}

@@ -187,3 +187,17 @@ struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
 	}
 	return session_open(options, session);
 }
+
+struct sonde_error *input_finish(struct session *session, struct out *out,
+				 struct sonde_error *outcome)
+{
+	struct sonde_error *unwritten = out_flush(out);
+
+	if (outcome) {
+		sonde_error_free(unwritten);
+		return outcome;
+	}
+	if (!unwritten)
+		session_diagnose(session, &cli_warnings);
+	return unwritten;
+}

@@ -34,6 +34,10 @@ const char *input_path(const struct input_flags *flags);
 MUST_USE struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
 					struct session **session);
 
+/* Writes out what a command printed, even if it then failed, and tells of the profile's faults. */
+MUST_USE struct sonde_error *input_finish(struct session *session, struct out *out,
+					  struct sonde_error *outcome);
+
 /* For -d, whose letter not every command has. The target is a struct sample_filter. */
 option_parser option_parse_dsos;
 

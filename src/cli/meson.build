@@ -13,7 +13,10 @@ cli_sources += files(
   'stat.c',
   'trace.c',
   'profile_input.c',
+  'report.c',
   'result_file.c',
   'record.c',
   'record_flags.c',
+  'script.c',
+  'stat.c',
 )

@@ -95,7 +95,9 @@ struct sonde_error *machine_locate_uncached(struct machine *machine,
 	struct dso *dso = mapping ? mapping->dso : NULL;
 	struct intmap *known =
 		dso ? &dso->locations[is_return_address] : &machine->unmapped[cpumode];
-	u64 offset = mapping ? address - mapping->start + mapping->offset : address;
+	u64 offset = mapping				? address - mapping->start + mapping->offset
+		     : machine->options.merges_unmapped ? 0
+							: address;
 	u64 number_plus_one = intmap_get(known, offset);
 
 	if (!number_plus_one) {

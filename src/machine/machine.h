@@ -20,8 +20,9 @@
 struct machine_options {
 	struct binary_search search; /* with the sink for warnings */
 	u64 recorded_at_ns;	     /* or 0; see struct binary_query */
-	bool is_live;		     /* the pids are those of this machine, now */
 	bool keeps_names_mangled;
+	bool merges_unmapped; /* one location stands for all the addresses where nothing is mapped
+			       */
 	enum preload_depth preload;
 };
 
@@ -29,8 +30,10 @@ struct location {
 	struct dso *dso; /* NULL if nothing was mapped there */
 	u64 offset;	 /* in the dso; with none, the address */
 	u8 cpumode;	 /* PERF_RECORD_MISC_KERNEL and so on */
-	/* Then names and rules are those of the byte before, which is in the call. */
+	/* Then it belongs to the call before it, which may be the last instruction of a function.
+	 */
 	bool is_return_address;
+	bool is_named_by_call;		/* see names.h */
 	u8 known;			/* how much of names.h has been looked up */
 	u32 function;			/* see names.h */
 	u64 symbol_offset;		/* see names.h */

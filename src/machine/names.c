@@ -2,6 +2,7 @@
 
 #include "base/workers.h"
 #include "object/demangle.h"
+#include "unwind/idioms.h"
 
 struct sonde_error *name_table_create(struct name_table **table)
 {
@@ -25,11 +26,24 @@ void name_table_destroy(struct name_table *table)
 
 static u64 offset_to_name(const struct location *location)
 {
-	return location->offset - location->is_return_address;
+	return location->offset - location->is_named_by_call;
+}
+
+/* A trampoline is entered by returning to its first instruction, and no call comes before that. */
+static bool is_trampoline(const struct location *location)
+{
+	u64 distance, address;
+
+	return location->dso->kind == DSO_FILE &&
+	       dso_symbol_at(location->dso, location->offset, &distance) && !distance &&
+	       dso_binary_address(location->dso, location->offset, &address) &&
+	       !may_follow_call(binary_object(location->dso->binary), address);
 }
 
 static struct sonde_error *look_up_symbol(struct machine *machine, struct location *location)
 {
+	location->is_named_by_call = location->is_return_address && !is_trampoline(location);
+
 	struct name_table *table = machine->functions;
 	const struct symbol *symbol =
 		location->dso ? dso_symbol_at(location->dso, offset_to_name(location),
@@ -39,7 +53,7 @@ static struct sonde_error *look_up_symbol(struct machine *machine, struct locati
 	location->known = DETAIL_SYMBOL;
 	if (!symbol)
 		return NULL;
-	location->symbol_offset += location->is_return_address;
+	location->symbol_offset += location->is_named_by_call;
 
 	u64 number_plus_one = intmap_get(&table->by_symbol, (uintptr_t)symbol);
 

@@ -1,9 +1,10 @@
 /*
  * A location's symbol, inlined frames and source line. Looking them up fills in the location:
  *
- *   function       the number of the function whose symbol holds it, or NO_FUNCTION
- *   symbol_offset  from the start of that symbol
- *   source         its frames by DWARF, innermost first; the last is that function's own
+ *   function          the number of the function whose symbol holds it, or NO_FUNCTION
+ *   symbol_offset     from the start of that symbol
+ *   source            its frames by DWARF, innermost first; the last is that function's own
+ *   is_named_by_call  whether these describe the byte before, which is in a call instruction
  */
 #pragma once
 

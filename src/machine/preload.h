@@ -1,16 +1,19 @@
 /* Opens the files of dsos on another thread, while the records are still being read. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "machine/dso.h"
 
 enum preload_depth {
 	PRELOAD_NOTHING,
 	PRELOAD_NAMES,
-	PRELOAD_DEBUG_INFO, /* of programs; a kernel's is too large to read on a guess */
+	PRELOAD_INLINES, /* names, and the DWARF of programs if has_inlines is set */
 };
 
 struct preloader {
 	enum preload_depth depth;
+	atomic_bool has_inlines; /* the stacks are of a kind whose inlined frames are shown */
 	bool is_started, is_stopping;
 	pthread_t thread;
 	pthread_mutex_t lock;

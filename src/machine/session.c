@@ -43,6 +43,8 @@ struct sonde_error *session_name_events(struct session *session)
 	for (; session->named_events < recording->events.list.count; session->named_events++) {
 		struct recorded_event *event = recording->events.list.items[session->named_events];
 
+		if (session_shows_inlines(session, event, PERF_RECORD_MISC_USER))
+			session->machine->preloader.has_inlines = true;
 		if (!event->name)
 			TRY_ALLOC(event->name =
 					  event_name_from_attr(&event->attr, &recording->arena));

@@ -67,12 +67,11 @@ static inline const struct recording *session_recording(const struct session *se
 
 /* Whether a frame of that event's stacks is expanded. */
 static inline bool session_shows_inlines(const struct session *session,
-					 const struct recorded_event *event,
-					 const struct location *location)
+					 const struct recorded_event *event, unsigned cpumode)
 {
 	if (session->options->inlines != INLINES_IF_UNWOUND)
 		return session->options->inlines == INLINES_ALWAYS;
-	return location->cpumode == PERF_RECORD_MISC_USER &&
+	return cpumode == PERF_RECORD_MISC_USER &&
 	       (event_has_stack_copies(event) || event_was_unwound(event));
 }
 

@@ -254,6 +254,29 @@ struct sonde_error *reader_next(struct reader *reader, struct record *record)
 	return NULL;
 }
 
+struct sonde_error *reader_read_preamble(struct reader *reader)
+{
+	struct source *source = reader->source;
+	struct record record;
+
+	while ((reader->recording.is_pipe || source->is_unfinished) && !source->has_ended) {
+		TRY(source_fill(source, RECORD_HEADER_SIZE));
+		if (window_size(&source->plain) < RECORD_HEADER_SIZE)
+			break;
+		record_peek(&record, source->plain.at, reader->recording.events.swapped);
+		if (record.type < RECORD_FIRST_USER_TYPE || !record_type_name(record.type) ||
+		    record.type == RECORD_COMPRESSED || record.type == RECORD_COMPRESSED2)
+			break;
+		TRY(reader_next(reader, &record));
+	}
+	return NULL;
+}
+
+const char *reader_record_path(const struct reader *reader)
+{
+	return reader->source->path;
+}
+
 void reader_release(struct reader *reader)
 {
 	vec_foreach(source, &reader->sources)
@@ -267,9 +290,4 @@ u64 reader_bytes_read(const struct reader *reader)
 	vec_foreach(source, &reader->sources)
 		total += (*source)->offset;
 	return total;
-}
-
-bool reader_is_live(const struct reader *reader)
-{
-	return reader->sources.items[0]->fd >= 0;
 }

@@ -22,6 +22,11 @@ struct reader {
 	u64 modified_at_ns; /* of the file, since 1970; 0 for a pipe */
 	u64 total_bytes;    /* 0 if unknown */
 
+	/* Called before waiting on a pipe, so that the caller can hand on what it has. May be NULL.
+	 */
+	void (*on_wait)(void *context);
+	void *wait_context;
+
 	/* Private to the folder. */
 	const struct warning_sink *warnings;
 	VEC(struct source *) sources;
@@ -41,11 +46,17 @@ DEFINE_AUTO(reader)
 /* The record lasts until the next call. Its data is NULL at the end. */
 MUST_USE struct sonde_error *reader_next(struct reader *reader, struct record *record);
 
+/*
+ * Takes in the records that open a pipe, or an unfinished file, and stand for its header. They are
+ * not handed out afterwards, but the first record from the kernel is.
+ */
+MUST_USE struct sonde_error *reader_read_preamble(struct reader *reader);
+
+/* The file that the last record came from. */
+const char *reader_record_path(const struct reader *reader);
+
 /* Gives back the memory of all that was read. A caller that keeps no record calls it now and then.
  */
 void reader_release(struct reader *reader);
 
 u64 reader_bytes_read(const struct reader *reader);
-
-/* Whether records arrive as they are made, so that output should not wait in a buffer. */
-bool reader_is_live(const struct reader *reader);

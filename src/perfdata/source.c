@@ -37,6 +37,9 @@ struct sonde_error *source_fill(struct source *source, size_t size)
 
 		TRY(window_make_room(window, &source->reader->bytes_held, &room, &room_size));
 
+		if (source->reader->on_wait)
+			source->reader->on_wait(source->reader->wait_context);
+
 		ssize_t count = TEMP_FAILURE_RETRY(read(source->fd, room, room_size));
 
 		if (count < 0)

@@ -1,3 +1,4 @@
 engine_sources += files(
+  'call_tree.c',
   'profile.c',
 )

@@ -58,20 +58,15 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 			      &row->leaf);
 }
 
-static inline void add_weight(struct weight *weight, const struct sample *sample)
-{
-	weight->period += sample->period;
-	weight->samples++;
-}
-
 static inline struct sonde_error *add_sample(struct collector *collector,
 					     const struct sample *sample)
 {
 	struct profile *profile = collector->profile;
 	struct session *session = profile->session;
+	struct weight weight = {sample->period, 1};
 
 	TRY_ALLOC(vec_extend_to(&profile->totals, sample->event->index + 1));
-	add_weight(&profile->totals.items[sample->event->index], sample);
+	weight_add(&profile->totals.items[sample->event->index], weight);
 	if (!filter_takes_thread(&session->options->filter, session->machine, session->thread))
 		return NULL;
 	TRY(describe_sample(collector, sample));
@@ -81,7 +76,7 @@ static inline struct sonde_error *add_sample(struct collector *collector,
 				  sizeof(*row) + row->depth * sizeof(*row->locations));
 
 	TRY_ALLOC(number != INTERNER_NONE && vec_extend_to(&profile->weights, number + 1));
-	add_weight(&profile->weights.items[number], sample);
+	weight_add(&profile->weights.items[number], weight);
 	return NULL;
 }
 
@@ -120,10 +115,11 @@ static struct sonde_error *look_up_names(struct profile *profile)
 		for (const u32 *at = row->locations; at < row->locations + row->depth; at++) {
 			if (details[*at] > DETAIL_SYMBOL)
 				continue;
-			details[*at] = session_shows_inlines(session, event,
-							     machine_location(machine, *at))
-					       ? MAX(least, DETAIL_INLINES)
-					       : least;
+			details[*at] =
+				session_shows_inlines(session, event,
+						      machine_location(machine, *at)->cpumode)
+					? MAX(least, DETAIL_INLINES)
+					: least;
 		}
 	}
 	return machine_look_up_many(machine, details, machine->locations.count,
@@ -212,7 +208,8 @@ struct sonde_error *profile_append_frames(const struct profile *profile,
 		    outer = profile_outer_frame(profile, *at);
 
 		if (frame < outer &&
-		    !session_shows_inlines(session, event, machine_location(session->machine, *at)))
+		    !session_shows_inlines(session, event,
+					   machine_location(session->machine, *at)->cpumode))
 			frame = outer;
 		for (; frame <= outer; frame++)
 			TRY_ALLOC(vec_push(&list->frames, frame));

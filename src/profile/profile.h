@@ -39,6 +39,12 @@ struct weight {
 	u64 period, samples;
 };
 
+static inline void weight_add(struct weight *sum, struct weight weight)
+{
+	sum->period += weight.period;
+	sum->samples += weight.samples;
+}
+
 /* A function at a location: the symbol's, or one that was inlined there. */
 struct frame {
 	u32 location;

@@ -1,5 +1,7 @@
 #include "unwind/idioms.h"
 
+#include <endian.h>
+
 #include "base/text.h"
 
 #define X86_ENDBR "\xf3\x0f\x1e\xfa"
@@ -18,6 +20,7 @@
 enum {
 	ENTRY_CODE_SIZE = 96, /* ld.so's _start and _dl_start_user */
 	ARM64_INSTRUCTION_SIZE = 4,
+	LONGEST_CALL = 7, /* on x86, without prefixes */
 };
 
 static bool code_is(const struct object *object, u64 address, const char *code, size_t size)
@@ -155,4 +158,39 @@ bool row_for_undescribed_code(const struct unwind_arch *arch, const struct objec
 		return true;
 	}
 	return row_at_frame_edge(arch, object, address, row);
+}
+
+/* A direct call is e8 and four bytes. An indirect one is ff, a byte with 2 in its middle, and more.
+ */
+static bool may_follow_x86_call(const u8 *end)
+{
+	enum {
+		DIRECT = 0xe8,
+		DIRECT_SIZE = 5,
+		INDIRECT = 0xff,
+		KIND_MASK = 0x38,
+		KIND_CALL = 0x10
+	};
+
+	for (int size = 2; size <= LONGEST_CALL; size++)
+		if (end[-size] == INDIRECT && (end[1 - size] & KIND_MASK) == KIND_CALL)
+			return true;
+	return end[-DIRECT_SIZE] == DIRECT;
+}
+
+bool may_follow_call(const struct object *object, u64 address)
+{
+	struct bytes before = object_bytes_at(object, address - LONGEST_CALL);
+
+	if (before.size < LONGEST_CALL)
+		return true;
+	if (object->arch == ARCH_X86_64 || object->arch == ARCH_I386)
+		return may_follow_x86_call(before.data + LONGEST_CALL);
+	if (object->arch != ARCH_ARM64)
+		return true;
+
+	/* BL, or BLR with or without authentication. */
+	u32 instruction = le32toh(load_u32(before.data + LONGEST_CALL - ARM64_INSTRUCTION_SIZE));
+
+	return (instruction & 0xfc000000) == 0x94000000 || (instruction & 0xfeff0000) == 0xd63f0000;
 }

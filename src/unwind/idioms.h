@@ -1,4 +1,4 @@
-/* Rows for code that has no call frame information, but whose shape is known. Private. */
+/* What the bytes of code tell where there is no call frame information. */
 #pragma once
 
 #include "unwind/cfi.h"
@@ -11,3 +11,6 @@ MUST_USE bool row_for_signal_return(const struct unwind_arch *arch, const struct
  */
 MUST_USE bool row_for_undescribed_code(const struct unwind_arch *arch, const struct object *object,
 				       u64 address, bool is_return_address, struct cfi_row *row);
+
+/* False only if the instruction before the address is surely no call. */
+bool may_follow_call(const struct object *object, u64 address);

@@ -4,8 +4,9 @@
  *   registers.h   each architecture's registers, by DWARF number
  *   cfi.h         .eh_frame and .debug_frame: the row for an address
  *   expression.h  the DWARF expressions that rows may hold
- *   rule.h        a row reduced to a few bytes, and rules for code that has no row
- *   walk.h        applies one rule a frame
+ *   rule.h        a row reduced to a few bytes
+ *   idioms.h      what the bytes of code tell where there is no row
+ *   walk.h         applies one rule a frame
  *
  * Finding a rule is slow and applying it takes nanoseconds, so the caller keeps the rule of each
  * distinct address. The walk opens no file and allocates nothing.

@@ -1,0 +1,185 @@
+#include "view/report.h"
+#include "cli/input.h"
+#include "view/dump.h"
+
+struct report_flags {
+	struct input_flags input;
+	struct report_options report;
+	bool dumps, shows_stats, shows_header, shows_header_only, shows_topology;
+	bool is_inverted;
+};
+
+static struct sonde_error *parse_graph(void *target, const char *value)
+{
+	return report_parse_graph(target, value ?: "");
+}
+
+static struct sonde_error *parse_percent_limit(void *target, const char *value)
+{
+	struct report_options *options = target;
+	char *end;
+	double percent = strtod(value, &end);
+
+	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
+		return error_new("'%s' is not a percentage", value);
+	options->least_percent = options->graph.least_percent = percent;
+	return NULL;
+}
+
+static struct sonde_error *parse_percentage(void *target, const char *value)
+{
+	*(bool *)target = !strcmp(value, "relative");
+	return *(bool *)target || !strcmp(value, "absolute")
+		       ? NULL
+		       : error_new("'%s' is neither relative nor absolute", value);
+}
+
+static struct sonde_error *parse_group(void *target, const char *value)
+{
+	*(enum event_grouping *)target = *value == '1' ? GROUP_ALL : GROUP_NONE;
+	return NULL;
+}
+
+static struct sonde_error *parse_separator(void *target, const char *value)
+{
+	*(const char **)target = value;
+	return *value == '.'
+		       ? error_new(
+				 "'.' cannot separate fields: it stands for a separator inside one")
+		       : NULL;
+}
+
+static struct sonde_error *parse_branch_stack(UNUSED void *target, const char *value)
+{
+	return *value == '1' ? error_new("reports by branch are not supported by sonde") : NULL;
+}
+
+static struct sonde_error *show(struct report_flags *flags, struct session *session,
+				struct out *out)
+{
+	if (flags->shows_header || flags->shows_header_only)
+		TRY(dump_header(session, flags->shows_topology, out));
+	if (flags->shows_header_only)
+		return NULL;
+	if (flags->dumps || flags->shows_stats)
+		return dump_records(session, flags->dumps, out);
+	if (!flags->shows_header && !flags->report.is_quiet)
+		out_string(
+			out,
+			"# To display the perf.data header info, please use --header/--header-only options.\n#\n");
+	return report_print(session, &flags->report, out);
+}
+
+static struct sonde_error *report(struct report_flags *flags)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
+	AUTO(session) struct session *session = NULL;
+	const struct report_options *options = &flags->report;
+	bool has_stacks = options->has_children || options->graph.style != GRAPH_NONE;
+
+	if (flags->is_inverted)
+		flags->report.graph.order = ORDER_CALLER;
+	flags->input.session.machine.preload = has_stacks ? PRELOAD_INLINES : PRELOAD_NAMES;
+	TRY(input_open(&flags->input, true, &session));
+	return input_finish(session, &out, show(flags, session, &out));
+}
+
+static int run(int argc, char **argv)
+{
+	struct report_flags flags = {.report = REPORT_DEFAULTS};
+	struct report_options *table = &flags.report;
+	bool is_stdio;
+	const struct option_spec options[] = {
+		OPT_TABLE(flags.input.options),
+		OPT_CALL('d', NULL, "FILE,...", option_parse_dsos, &flags.input.session.filter,
+			 "the same as --dsos"),
+		OPT_STRING(
+			's', "sort", "KEY,...", &table->sort,
+			"comm, pid, dso, sym, srcline, srcfile, cpu, cgroup\n(default: comm,dso,sym)"),
+		OPT_STRING(
+			'F', "fields", "KEY,...", &table->fields,
+			"the columns: those keys, overhead, overhead_children,\noverhead_sys, overhead_us, sample, period"),
+		OPT_BOOL(0, "children", &table->has_children,
+			 "count callees too (the default); see --no-children"),
+		OPT_CALL_OPTIONAL(
+			'g', "call-graph", "WORD,...", parse_graph, &table->graph,
+			"graph, fractal, flat, folded or none; the least percent;\nthe most branches; caller or callee; function, address\n"
+			"or srcline; percent, period or count\n(default: graph,0.5,caller,function,percent)"),
+		OPT_BOOL('G', "inverted", &flags.is_inverted, "the same as -g caller"),
+		OPT_CALL(0, "percent-limit", "PERCENT", parse_percent_limit, table,
+			 "leave out lines and branches below this"),
+		OPT_CALL(0, "percentage", "HOW", parse_percentage, &table->is_relative,
+			 "absolute, or relative to what the filters leave"),
+		OPT_BOOL('n', "show-nr-samples", &table->shows_samples,
+			 "add a column of sample counts"),
+		OPT_BOOL(0, "show-total-period", &table->shows_period,
+			 "add a column of summed periods"),
+		OPT_BOOL(0, "show-cpu-utilization", &table->shows_modes,
+			 "add columns for kernel and user mode"),
+		OPT_BOOL('U', "hide-unresolved", &table->hides_unresolved,
+			 "leave out addresses with no symbol"),
+		OPT_BOOL(0, "full-source-path", &table->shows_full_paths,
+			 "show source files with their directories"),
+		OPT_CALL('t', "field-separator", "TEXT", parse_separator, &table->separator,
+			 "put this between columns"),
+		OPT_CALL_SWITCH(
+			0, "group", parse_group, &table->grouping,
+			"show all events side by side; --no-group shows even\nthose of a recorded group apart"),
+		OPT_BOOL('q', "quiet", &table->is_quiet, "leave out the comment lines"),
+		OPT_BOOL(0, "stdio", &is_stdio, "print text"),
+		OPT_BOOL('D', "dump-raw-trace", &flags.dumps,
+			 "print every record with its offset and fields"),
+		OPT_BOOL(0, "stats", &flags.shows_stats, "count the records of each type"),
+		OPT_BOOL(0, "header", &flags.shows_header,
+			 "first describe the machine and the events"),
+		OPT_BOOL(0, "header-only", &flags.shows_header_only, "do only that"),
+		OPT_BOOL('I', "show-info", &flags.shows_topology,
+			 "add CPUs, caches and memory to the header"),
+		OPT_CALL_SWITCH('b', "branch-stack", parse_branch_stack, NULL, NULL),
+		OPT_FORCE('f'),
+		OPT_REFUSED(
+			"-H --hierarchy -M --disassembler-style -m --modules -p --parent -T --threads -v --verbose"),
+		OPT_REFUSED(
+			"-w --column-widths -x --exclude-other --addr2line --asm-raw --branch-history"),
+		OPT_REFUSED(
+			"--demangle-kernel --disable-order --group-sort-idx --gtk --ignore-callees"),
+		OPT_REFUSED(
+			"--ignore-vmlinux --itrace --mem-mode --mmaps --ns --objdump --percent-type --prefix"),
+		OPT_REFUSED(
+			"--prefix-strip --pretty --raw-trace --samples --show-on-off-events --skip-empty"),
+		OPT_REFUSED(
+			"--show-ref-call-graph --socket-filter --source --stdio-color --stitch-lbr --tui"),
+		OPT_REFUSED(
+			"--switch-off --switch-on --symbol-filter --tasks --time-quantum --total-cycles"),
+		OPT_END,
+	};
+
+	input_flags_init(&flags.input);
+
+	int status = options_parse(&report_command, options, &argc, &argv);
+
+	if (status == OPTIONS_PARSED) {
+		struct sonde_error *misuse =
+			argc ? error_new("unexpected '%s'; name the recording with -i", argv[0])
+			     : report_check_columns(table);
+
+		status = misuse ? cli_usage_failure(&report_command, misuse)
+				: cli_finish(report(&flags));
+	}
+	input_flags_deinit(&flags.input);
+	return status;
+}
+
+const struct command report_command = {
+	.name = "report",
+	.summary = "show where a recording's samples fell",
+	.usage = "[-i FILE] [OPTION]...",
+	.description =
+		"Prints the functions that a recording's samples fell in, and how they were reached.\n"
+		"Whatever makes the profile untrustworthy is told on standard error, with its remedy.",
+	.examples = "sonde report\n"
+		    "sonde report --no-children -g none --percent-limit 1\n"
+		    "sonde report -s srcline -S parse -g none\n"
+		    "sonde report -i other.data --header-only",
+	.run = run,
+};

@@ -1,0 +1,61 @@
+/*
+ * Sorts rows and frames into classes that a report cannot tell apart, so that its tables work on
+ * small numbers and each text is made once.
+ */
+#pragma once
+
+#include "view/report_columns.h"
+
+#define NO_CELLS UINT32_MAX
+
+struct frame_class {
+	u32 cells; /* its keys, in frame_cells; NO_CELLS if a filter hides it */
+	u32 step;  /* what it is in a call graph */
+};
+
+struct report_cells {
+	const struct report_options *options;
+	const struct report_layout *layout;
+	const struct profile *profile;
+	bool has_graphs;
+
+	struct interner texts; /* safe to print */
+	/* Arrays of text numbers, with an entry for every key; that of a key of the other kind is
+	 * 0. */
+	struct interner row_cells, frame_cells;
+	VEC(struct frame_class) classes;
+	VEC(u32) step_frames; /* by step: a frame that is that step */
+
+	VEC(u32) class_of_frame, class_of_leaf; /* plus one; 0 until asked for */
+	struct intmap class_by_key, class_by_function;
+	struct interner step_keys, row_keys;
+	VEC(u32) cells_of_row_key;
+	struct out raw, printable;
+};
+
+/* For profile_options: the texts of the COLUMN_OF_SAMPLE keys. The context is the cells. */
+label_function report_label_sample;
+
+MUST_USE struct sonde_error *cells_of_row(struct report_cells *cells, const struct profile_row *row,
+					  u32 *number);
+MUST_USE struct sonde_error *classify_frame(struct report_cells *cells, u32 frame, u32 *class);
+
+/* The sampled address counts for its symbol, but for the innermost source line. */
+MUST_USE struct sonde_error *classify_leaf(struct report_cells *cells, u32 location, u32 *class);
+void report_cells_deinit(struct report_cells *cells);
+
+static inline struct bytes cell_text(const struct report_cells *cells, u32 row_cells,
+				     u32 frame_cells, size_t key)
+{
+	bool is_of_frame = cells->layout->keys.items[key]->kind == COLUMN_OF_FRAME;
+	struct bytes numbers = is_of_frame ? interner_get(&cells->frame_cells, frame_cells)
+					   : interner_get(&cells->row_cells, row_cells);
+
+	return interner_get(&cells->texts, ((const u32 *)numbers.data)[key]);
+}
+
+/* Appends the name of a step, safe to print. */
+void render_step(struct report_cells *cells, u32 step, struct out *out);
+
+/* For call_tree_rules. */
+int compare_steps(void *cells, u32 a, u32 b);

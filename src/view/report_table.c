@@ -1,0 +1,337 @@
+#include "view/report_table.h"
+
+struct path {
+	u32 event; /* its place in the table */
+	u32 row_cells;
+	u32 leaf_class;
+	u32 is_in_kernel;
+	u32 length;
+	u32 steps[]; /* frame classes in the graph's order, until the graphs are laid out */
+};
+
+static struct path *path_at(const struct report_table *table, u32 number)
+{
+	return (struct path *)interner_get(&table->paths, number).data;
+}
+
+static u32 place_of_event(const struct report_table *table, u32 event)
+{
+	u32 place = 0;
+
+	while (table->events[place] != event)
+		place++;
+	return place;
+}
+
+/* Turns the frames after the path's head into their classes, in the graph's order. */
+static struct sonde_error *classify_steps(struct report_table *table, u32 *steps, u32 *length)
+{
+	struct report_cells *cells = table->cells;
+	u32 kept = 0;
+
+	for (u32 i = 0; i < *length; i++) {
+		if (cells->options->hides_unresolved &&
+		    cells->profile->frames.items[steps[i]].function == NO_FUNCTION)
+			continue;
+		TRY(classify_frame(cells, steps[i], &steps[kept++]));
+	}
+	for (u32 i = 0; table->is_caller_first && i < kept / 2; i++) {
+		u32 inner = steps[i];
+
+		steps[i] = steps[kept - 1 - i];
+		steps[kept - 1 - i] = inner;
+	}
+	*length = kept;
+	return NULL;
+}
+
+static struct sonde_error *add_row(struct report_table *table, u32 row_number,
+				   struct frame_list *scratch)
+{
+	enum {
+		HEAD_WORDS = sizeof(struct path) / sizeof(u32)
+	};
+	const struct profile *profile = table->cells->profile;
+	const struct profile_row *row = profile_row(profile, row_number);
+
+	scratch->frames.count = 0;
+	TRY_ALLOC(vec_extend_to(&scratch->frames, HEAD_WORDS));
+	TRY(profile_append_frames(profile, row, scratch));
+
+	struct path *path = (struct path *)scratch->frames.items;
+
+	path->event = place_of_event(table, row->event);
+	path->is_in_kernel = machine_location(profile->session->machine, row->leaf)->cpumode ==
+			     PERF_RECORD_MISC_KERNEL;
+	path->length = scratch->frames.count - HEAD_WORDS;
+	TRY(cells_of_row(table->cells, row, &path->row_cells));
+	TRY(classify_leaf(table->cells, row->leaf, &path->leaf_class));
+	TRY(classify_steps(table, path->steps, &path->length));
+
+	u32 number = interner_add(&table->paths, path,
+				  sizeof(*path) + path->length * sizeof(*path->steps));
+
+	TRY_ALLOC(number != INTERNER_NONE && vec_extend_to(&table->path_weights, number + 1));
+	weight_add(&table->path_weights.items[number], profile->weights.items[row_number]);
+	return NULL;
+}
+
+static inline struct sonde_error *find_line(struct report_table *table, u32 row_cells,
+					    u32 frame_cells, u32 *line)
+{
+	struct recent_line *recent = &table->recent_lines.items[frame_cells];
+	u64 key = (u64)row_cells << 32 | frame_cells;
+
+	if (likely(recent->line_plus_one && recent->row_cells == row_cells)) {
+		*line = recent->line_plus_one - 1;
+		return NULL;
+	}
+
+	/* Most frames occur under one command, and never need the hash table. */
+	if (recent->line_plus_one)
+		TRY_ALLOC(intmap_put(&table->line_by_cells,
+				     (u64)recent->row_cells << 32 | frame_cells,
+				     recent->line_plus_one));
+
+	u32 line_plus_one = recent->line_plus_one ? intmap_get(&table->line_by_cells, key) : 0;
+
+	if (!line_plus_one) {
+		TRY_ALLOC(
+			vec_push(&table->lines, (struct report_line){.row_cells = row_cells,
+								     .frame_cells = frame_cells}) &&
+			vec_extend_to(&table->weights, table->lines.count * table->event_count));
+		line_plus_one = table->lines.count;
+	}
+	*recent = (struct recent_line){row_cells, line_plus_one};
+	*line = line_plus_one - 1;
+	return NULL;
+}
+
+/* `start` is where the line's part of the path begins. */
+typedef struct sonde_error *line_visitor(struct report_table *table, u32 line,
+					 struct path_suffix suffix, bool is_self);
+
+static inline struct sonde_error *visit_class(struct report_table *table, const struct path *path,
+					      u32 class, struct path_suffix suffix, bool is_self,
+					      line_visitor *visit)
+{
+	u32 frame_cells = table->cells->classes.items[class].cells, line;
+
+	if (frame_cells == NO_CELLS)
+		return NULL;
+	TRY(find_line(table, path->row_cells, frame_cells, &line));
+	if (table->lines.items[line].last_path == suffix.path + 1)
+		return NULL;
+	table->lines.items[line].last_path = suffix.path + 1;
+	return visit(table, line, suffix, is_self);
+}
+
+/* Visits each path once for each line that it counts for. */
+static inline struct sonde_error *visit_paths(struct report_table *table, line_visitor *visit)
+{
+	vec_foreach(line, &table->lines)
+		line->last_path = 0;
+	for (u32 number = 0; number < interner_count(&table->paths); number++) {
+		const struct path *path = path_at(table, number);
+
+		TRY(visit_class(table, path, path->leaf_class, (struct path_suffix){number, 0},
+				true, visit));
+		for (u32 at = 0; table->has_children && at < path->length; at++)
+			TRY(visit_class(table, path, path->steps[at],
+					(struct path_suffix){number, at}, false, visit));
+	}
+	return NULL;
+}
+
+static struct sonde_error *add_weights(struct report_table *table, u32 line,
+				       struct path_suffix suffix, bool is_self)
+{
+	const struct path *path = path_at(table, suffix.path);
+	struct weight weight = table->path_weights.items[suffix.path];
+	struct line_weights *sums = &table_weights(table, line)[path->event];
+	u32 *max_depth = &table->lines.items[line].max_depth;
+
+	sums->children += weight.period;
+	*max_depth = MAX(*max_depth, path->length - suffix.start);
+	if (!is_self)
+		return NULL;
+	sums->self += weight.period;
+	sums->samples += weight.samples;
+	*(path->is_in_kernel ? &sums->system : &sums->user) += weight.period;
+	if (table->cells->options->is_relative || table->cells->options->hides_unresolved)
+		weight_add(&table->totals.items[path->event], weight);
+	return NULL;
+}
+
+static struct sonde_error *add_to_graph(struct report_table *table, u32 line,
+					struct path_suffix suffix, UNUSED bool is_self)
+{
+	u32 graph = table->lines.items[line].graph;
+	const struct path *path = path_at(table, suffix.path);
+
+	if (graph && !path->event && path->length)
+		TRY_ALLOC(vec_push(&table->graphs.items[graph - 1].suffixes, suffix));
+	return NULL;
+}
+
+static struct sonde_error *lay_out_graphs(struct report_table *table)
+{
+	const struct report_options *options = table->cells->options;
+	double total = (double)table->totals.items[0].period;
+
+	if (options->graph.style != GRAPH_FRACTAL)
+		table->least_graph_period =
+			MIN(total * options->graph.least_percent / 100, (double)INT64_MAX);
+	for (u32 line = 0; line < table->lines.count; line++) {
+		u64 period = table_weights(table, line)->children;
+
+		if (period < table->least_graph_period ||
+		    (double)period * 100 < total * options->least_percent)
+			continue;
+		TRY_ALLOC(vec_add(&table->graphs));
+		table->lines.items[line].graph = table->graphs.count;
+	}
+	TRY(visit_paths(table, add_to_graph));
+	/* No path is looked up any more, so they can change in place. */
+	for (u32 number = 0; number < interner_count(&table->paths); number++) {
+		struct path *path = path_at(table, number);
+
+		for (u32 at = 0; at < path->length; at++)
+			path->steps[at] = table->cells->classes.items[path->steps[at]].step;
+	}
+	return NULL;
+}
+
+struct sonde_error *table_line_chains(const struct report_table *table, u32 line,
+				      struct call_tree *tree)
+{
+	tree->chains.count = 0;
+	vec_foreach(suffix, &table->graphs.items[table->lines.items[line].graph - 1].suffixes) {
+		const struct path *path = path_at(table, suffix->path);
+		struct chain chain = {path->steps + suffix->start, path->length - suffix->start,
+				      table->path_weights.items[suffix->path]};
+
+		TRY_ALLOC(vec_push(&tree->chains, chain));
+	}
+	return NULL;
+}
+
+u64 line_weight(const struct line_weights *weights, enum column_kind kind)
+{
+	switch (kind) {
+	case COLUMN_CHILDREN:
+		return weights->children;
+	case COLUMN_SYSTEM:
+		return weights->system;
+	case COLUMN_USER:
+		return weights->user;
+	case COLUMN_SAMPLES:
+		return weights->samples;
+	default:
+		return weights->self;
+	}
+}
+
+static int compare_weights(const struct report_table *table, u32 a, u32 b, enum column_kind kind)
+{
+	const struct report_line *line_a = &table->lines.items[a], *line_b = &table->lines.items[b];
+	int order = 0;
+
+	for (size_t event = 0; !order && event < table->event_count; event++)
+		order = COMPARE(line_weight(&table_weights(table, b)[event], kind),
+				line_weight(&table_weights(table, a)[event], kind));
+	if (order || kind != COLUMN_CHILDREN || !table->cells->has_graphs)
+		return order;
+	/* A caller goes before the callee that has all of its weight. */
+	order = COMPARE(line_a->max_depth, line_b->max_depth);
+	return table->is_caller_first ? -order : order;
+}
+
+/* Names go by their text after "[k] ", and before addresses. */
+static int compare_symbols(const char *a, const char *b)
+{
+	enum {
+		LEVEL_LENGTH = 4
+	};
+
+	a += LEVEL_LENGTH;
+	b += LEVEL_LENGTH;
+	return COMPARE(*a == '0', *b == '0') ?: strcmp(a, b);
+}
+
+static int compare_lines(const void *left, const void *right, void *context)
+{
+	const struct report_table *table = context;
+	const struct column_list *columns = &table->cells->layout->order;
+	u32 a = *(const u32 *)left, b = *(const u32 *)right;
+	const struct report_line *line_a = &table->lines.items[a], *line_b = &table->lines.items[b];
+	int order = 0;
+
+	for (size_t i = 0, key = 0; !order && i < columns->count; i++) {
+		const struct column *column = columns->items[i];
+
+		if (!column_is_key(column)) {
+			order = compare_weights(table, a, b, column->kind);
+			continue;
+		}
+
+		const char *text_a = (const char *)cell_text(table->cells, line_a->row_cells,
+							     line_a->frame_cells, key)
+					     .data;
+		const char *text_b = (const char *)cell_text(table->cells, line_b->row_cells,
+							     line_b->frame_cells, key)
+					     .data;
+
+		if (text_a != text_b)
+			order = column->is_symbol ? compare_symbols(text_a, text_b)
+						  : strcmp(text_a, text_b);
+		key++;
+	}
+	return order ?: COMPARE(a, b);
+}
+
+static struct sonde_error *add_rows(struct report_table *table, const u32 *rows, size_t row_count)
+{
+	CLEANUP(free_indirect) struct frame_list scratch = {0};
+
+	for (size_t i = 0; i < row_count; i++)
+		TRY(add_row(table, rows[i], &scratch));
+	return NULL;
+}
+
+struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
+				       size_t row_count)
+{
+	const struct report_cells *cells = table->cells;
+
+	TRY_ALLOC(vec_extend_to(&table->totals, table->event_count));
+	for (size_t i = 0; i < table->event_count && !cells->options->is_relative &&
+			   !cells->options->hides_unresolved;
+	     i++)
+		table->totals.items[i] = cells->profile->totals.items[table->events[i]];
+	TRY(add_rows(table, rows, row_count));
+	TRY_ALLOC(vec_extend_to(&table->recent_lines, interner_count(&cells->frame_cells)));
+	TRY(visit_paths(table, add_weights));
+	if (cells->has_graphs)
+		TRY(lay_out_graphs(table));
+	for (u32 line = 0; line < table->lines.count; line++)
+		TRY_ALLOC(vec_push(&table->order, line));
+	if (table->order.count)
+		qsort_r(table->order.items, table->order.count, sizeof(u32), compare_lines, table);
+	return NULL;
+}
+
+void report_table_deinit(struct report_table *table)
+{
+	vec_deinit(&table->lines);
+	vec_deinit(&table->weights);
+	vec_deinit(&table->order);
+	vec_deinit(&table->totals);
+	interner_deinit(&table->paths);
+	vec_deinit(&table->path_weights);
+	vec_foreach(graph, &table->graphs)
+		vec_deinit(&graph->suffixes);
+	vec_deinit(&table->graphs);
+	intmap_deinit(&table->line_by_cells);
+	vec_deinit(&table->recent_lines);
+}

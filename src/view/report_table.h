@@ -1,0 +1,72 @@
+/*
+ * The lines of one table: of an event, or of a group of events side by side.
+ *
+ * With children, a stack counts once for each distinct line among its frames. The graph of the
+ * sampled frame's line gets the whole stack. That of any other gets the part from its first frame
+ * on, which is its callees or its callers, according to the order.
+ */
+#pragma once
+
+#include "profile/call_tree.h"
+#include "view/report_cells.h"
+
+/* What one event adds to one line. */
+struct line_weights {
+	u64 children, self, system, user, samples;
+};
+
+struct report_line {
+	u32 row_cells, frame_cells;
+	u32 last_path; /* plus one: the last that counted for it */
+	u32 max_depth; /* of its chains */
+	u32 graph;     /* plus one, in graphs; 0 if it is too light to have one */
+};
+
+struct recent_line {
+	u32 row_cells, line_plus_one;
+};
+
+struct path_suffix {
+	u32 path, start;
+};
+
+struct line_graph {
+	VEC(struct path_suffix) suffixes;
+};
+
+struct report_table {
+	/* Set these, and zero the rest. */
+	struct report_cells *cells;
+	const u32 *events; /* the first is the one that orders lines and has graphs */
+	size_t event_count;
+	bool has_children, is_caller_first;
+
+	VEC(struct report_line) lines;
+	VEC(struct line_weights) weights; /* by line, then by event */
+	VEC(u32) order;			  /* of lines, first to last */
+	VEC(struct weight) totals;	  /* by event: what percentages are of */
+	u64 least_graph_period;
+
+	/* Rows that differ only in what the report does not show are one path. */
+	struct interner paths;
+	VEC(struct weight) path_weights;
+	VEC(struct line_graph) graphs;
+	struct intmap line_by_cells;
+	VEC(struct recent_line) recent_lines; /* by frame cells */
+};
+
+/* `rows` are those of the table's events. */
+MUST_USE struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
+						size_t row_count);
+void report_table_deinit(struct report_table *table);
+
+static inline struct line_weights *table_weights(const struct report_table *table, u32 line)
+{
+	return &table->weights.items[line * table->event_count];
+}
+
+u64 line_weight(const struct line_weights *weights, enum column_kind kind);
+
+/* Replaces the tree's chains with those of a line that has a graph. */
+MUST_USE struct sonde_error *table_line_chains(const struct report_table *table, u32 line,
+					       struct call_tree *tree);

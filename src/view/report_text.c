@@ -1,0 +1,250 @@
+#include "view/report_text.h"
+
+#include "base/escape.h"
+#include "base/text.h"
+#include "view/report_graph.h"
+
+enum {
+	PERCENT_WIDTH = 8,
+	COUNT_WIDTH = 12,
+	UNRESOLVED_DSO_WIDTH = 16
+};
+
+struct placed_column {
+	const struct column *column;
+	const char *header;
+	size_t key; /* its place among the keys */
+	int width;
+};
+
+struct table_printer {
+	struct report_table *table;
+	const struct report_options *options;
+	struct out *out;
+	struct placed_column columns[MAX_COLUMNS];
+	size_t column_count;
+	struct out cell;
+};
+
+static const struct interner *filter_of(const struct report_cells *cells,
+					const struct column *column)
+{
+	const struct sample_filter *filter = &cells->profile->session->options->filter;
+
+	if (column->is_symbol)
+		return &filter->symbols;
+	return !strcmp(column->name, "comm")  ? &filter->comms
+	       : !strcmp(column->name, "dso") ? &filter->dsos
+					      : NULL;
+}
+
+const char *settled_value(const struct report_cells *cells, const struct column *column)
+{
+	const struct interner *names = filter_of(cells, column);
+
+	return names && interner_count(names) == 1 ? (const char *)interner_get(names, 0).data
+						   : NULL;
+}
+
+static bool has_unresolved_line(const struct report_table *table)
+{
+	const struct profile *profile = table->cells->profile;
+
+	for (u32 frame = 0; frame < table->cells->class_of_frame.count; frame++)
+		if (table->cells->class_of_frame.items[frame] &&
+		    profile->frames.items[frame].function == NO_FUNCTION)
+			return !table->cells->options->hides_unresolved;
+	return false;
+}
+
+static int key_width(const struct table_printer *printer, const struct placed_column *placed)
+{
+	const struct report_table *table = printer->table;
+	size_t width = strlen(placed->header);
+
+	vec_foreach(line, &table->lines)
+		width = MAX(width,
+			    cell_text(table->cells, line->row_cells, line->frame_cells, placed->key)
+				    .size);
+	if (!strcmp(placed->column->name, "dso") && !printer->options->separator &&
+	    !interner_count(&table->cells->profile->session->options->filter.dsos) &&
+	    has_unresolved_line(table))
+		width = MAX(width, (size_t)UNRESOLVED_DSO_WIDTH);
+	return width;
+}
+
+static bool is_count(const struct column *column)
+{
+	return column->kind == COLUMN_SAMPLES || column->kind == COLUMN_PERIOD;
+}
+
+static void place_columns(struct table_printer *printer)
+{
+	const struct report_table *table = printer->table;
+	const struct report_layout *layout = table->cells->layout;
+	bool has_open_key = false;
+
+	for (size_t key = 0; key < layout->keys.count; key++)
+		has_open_key |= !settled_value(table->cells, layout->keys.items[key]);
+	for (size_t i = 0; i < layout->shown.count; i++) {
+		const struct column *column = layout->shown.items[i];
+		struct placed_column placed = {column, column->header, 0, 0};
+
+		if (has_open_key && settled_value(table->cells, column))
+			continue;
+		if (column->kind == COLUMN_SELF && table->has_children)
+			placed.header = "Self";
+		while (column_is_key(column) && layout->keys.items[placed.key] != column)
+			placed.key++;
+		placed.width = column_is_key(column)
+				       ? key_width(printer, &placed)
+				       : (int)table->event_count *
+						 (is_count(column) ? COUNT_WIDTH : PERCENT_WIDTH);
+		printer->columns[printer->column_count++] = placed;
+	}
+}
+
+static void print_event_name(const struct report_table *table, size_t place, struct out *out)
+{
+	const char *name = profile_event(table->cells->profile, table->events[place])->name;
+
+	out_printable(out, name, strlen(name));
+}
+
+static void print_totals(const struct report_table *table, struct out *out)
+{
+	const struct profile *profile = table->cells->profile;
+	const char *group = profile_event(profile, table->events[0])->group_name ?: "anon group";
+	const char *times = profile->session->options->filter.times_text, *unit = " KMG";
+	bool has_braces = table->event_count > 1 && table->cells->options->grouping != GROUP_ALL;
+	struct weight sum = {0};
+
+	vec_foreach(total, &table->totals)
+		weight_add(&sum, *total);
+
+	double count = (double)sum.samples;
+
+	for (; count > 1000 && unit[1]; unit++)
+		count /= 1000;
+	out_printf(out, "# Samples: %lu%c of event%s '", (unsigned long)count, *unit,
+		   table->event_count > 1 ? "s" : "");
+	if (has_braces) {
+		out_printable(out, group, strlen(group));
+		out_string(out, " { ");
+	}
+	for (size_t place = 0; place < table->event_count; place++) {
+		out_string(out, place ? ", " : "");
+		print_event_name(table, place, out);
+	}
+	out_string(out, has_braces ? " }'" : "'");
+	if (times)
+		out_printf(out, " (time slices: %s)", times);
+	out_string(out, "\n# Event count (approx.): ");
+	out_unsigned(out, sum.period, 0);
+	out_string(out, "\n#\n");
+}
+
+static void print_headers(const struct table_printer *printer)
+{
+	const char *separator = printer->options->separator;
+	struct out *out = printer->out;
+
+	for (size_t i = 0; i < printer->column_count; i++) {
+		const struct placed_column *placed = &printer->columns[i];
+
+		out_string(out, i ? separator ?: "  " : "# ");
+		out_padded(out, placed->header, strlen(placed->header),
+			   column_is_key(placed->column) ? -placed->width : placed->width);
+	}
+	out_char(out, '\n');
+	if (separator)
+		return;
+	for (size_t i = 0; i < printer->column_count; i++) {
+		out_string(out, i ? "  " : "# ");
+		out_repeat(out, '.', printer->columns[i].width);
+	}
+	out_string(out, "\n#\n");
+}
+
+static struct span render_weights(struct table_printer *printer, const struct column *column,
+				  u32 line)
+{
+	const struct report_table *table = printer->table;
+	bool is_aligned = !printer->options->separator;
+	struct out *cell = &printer->cell;
+
+	cell->size = 0;
+	for (size_t event = 0; event < table->event_count; event++) {
+		u64 weight = line_weight(&table_weights(table, line)[event], column->kind);
+
+		out_char(cell, ' ');
+		if (is_count(column))
+			out_unsigned(cell, weight, is_aligned ? COUNT_WIDTH - 1 : 0);
+		else
+			out_percent(cell, weight, table->totals.items[event].period,
+				    is_aligned ? PERCENT_WIDTH - 2 : 0);
+	}
+	return (struct span){cell->data, cell->size};
+}
+
+static void print_line(struct table_printer *printer, u32 number)
+{
+	const struct report_table *table = printer->table;
+	const struct report_line *line = &table->lines.items[number];
+	const char *separator = printer->options->separator;
+
+	for (size_t i = 0; i < printer->column_count; i++) {
+		const struct placed_column *placed = &printer->columns[i];
+		bool is_padded =
+			placed->column != table->cells->layout->shown
+						  .items[table->cells->layout->shown.count - 1] ||
+			placed->column->is_padded_when_last;
+		struct span text;
+
+		if (column_is_key(placed->column)) {
+			struct bytes cell = cell_text(table->cells, line->row_cells,
+						      line->frame_cells, placed->key);
+
+			text = (struct span){(const char *)cell.data, cell.size};
+		} else {
+			text = render_weights(printer, placed->column, number);
+		}
+		out_string(printer->out, !separator ? "  " : i ? separator : "");
+		out_padded(printer->out, text.text, text.length, is_padded ? -placed->width : 0);
+	}
+	out_char(printer->out, '\n');
+}
+
+static void table_printer_deinit(struct table_printer *printer)
+{
+	out_deinit(&printer->cell);
+}
+
+struct sonde_error *print_table(struct report_table *table, struct out *out)
+{
+	const struct report_options *options = table->cells->options;
+	CLEANUP(table_printer_deinit)
+	struct table_printer printer = {.table = table, .options = options, .out = out};
+	CLEANUP(graph_printer_deinit)
+	struct graph_printer graphs = {
+		.table = table,
+		.out = out,
+		.skips_first_step =
+			!options->fields && options->sort && starts_with(options->sort, "sym"),
+	};
+	double least_period = (double)table->totals.items[0].period * options->least_percent / 100;
+
+	place_columns(&printer);
+	if (!options->is_quiet) {
+		print_totals(table, out);
+		print_headers(&printer);
+	}
+	vec_foreach(line, &table->order) {
+		if ((double)table_weights(table, *line)->children < least_period)
+			continue;
+		print_line(&printer, *line);
+		TRY(print_line_graph(&graphs, *line));
+	}
+	out_string(out, "\n\n");
+	return out_flush(&printer.cell);
+}

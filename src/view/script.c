@@ -1,0 +1,229 @@
+#include "base/escape.h"
+#include "view/script_fields.h"
+#include "view/script_printer.h"
+
+static void script_printer_deinit(struct script_printer *printer)
+{
+	vec_foreach(event, &printer->events)
+		out_deinit(&event->name);
+	vec_foreach(texts, &printer->styles) {
+		frame_texts_deinit(*texts);
+		free(*texts);
+	}
+	vec_deinit(&printer->events);
+	vec_deinit(&printer->styles);
+	out_deinit(&printer->scratch);
+}
+
+u64 script_time(struct script_printer *printer, u64 time)
+{
+	if (likely(printer->options->time_base == TIME_ABSOLUTE))
+		return time;
+
+	u64 origin = printer->time_origin ?: time;
+
+	printer->time_origin = printer->options->time_base == TIME_SINCE_FIRST ? origin : time;
+	return time - origin;
+}
+
+u64 script_time_of_day(const struct script_printer *printer, u64 time)
+{
+	struct cursor clock =
+		recording_feature(session_recording(printer->session), FEATURE_CLOCK_DATA);
+
+	cursor_take(&clock, 2 * sizeof(u32)); /* the version and the clock's id */
+
+	u64 time_of_day = cursor_u64(&clock);
+
+	return time_of_day + time - cursor_u64(&clock);
+}
+
+struct sonde_error *script_print_stack(struct script_printer *printer, struct frame_texts *texts,
+				       struct out *out)
+{
+	struct session *session = printer->session;
+	const struct stack *stack = &session->stack;
+
+	TRY(session_take_stack(session));
+	for (u32 i = 0; i < stack->count; i++)
+		TRY(print_frame(texts, session->machine, stack->locations[i], stack->addresses[i],
+				out));
+	return NULL;
+}
+
+static bool is_same_style(const struct frame_style *a, const struct frame_style *b)
+{
+	return a->fields == b->fields && a->is_stack == b->is_stack &&
+	       a->points_into_calls == b->points_into_calls &&
+	       a->has_user_inlines == b->has_user_inlines &&
+	       a->has_kernel_inlines == b->has_kernel_inlines;
+}
+
+static struct sonde_error *find_style(struct script_printer *printer,
+				      const struct frame_style *style, struct frame_texts **found)
+{
+	vec_foreach(texts, &printer->styles) {
+		*found = *texts;
+		if (is_same_style(&(*texts)->style, style))
+			return NULL;
+	}
+	TRY_ALLOC(vec_reserve(&printer->styles, printer->styles.count + 1) &&
+		  (*found = calloc(1, sizeof(**found))));
+	(*found)->style = *style;
+	printer->styles.items[printer->styles.count++] = *found;
+	return NULL;
+}
+
+static void render_event_name(const struct script_printer *printer,
+			      const struct recorded_event *event, struct out *name)
+{
+	size_t length = strlen(event->name), widest = 0;
+
+	if (printer->options->is_json) {
+		out_json_string(name, event->name, length);
+		return;
+	}
+	vec_foreach(other, &session_recording(printer->session)->events.list)
+		widest = MAX(widest, strlen((*other)->name));
+	out_repeat(name, ' ', widest - length);
+	out_printable(name, event->name, length);
+	out_string(name, ": ");
+}
+
+static struct sonde_error *prepare_event(struct script_printer *printer,
+					 const struct recorded_event *event,
+					 struct event_printer *prepared)
+{
+	const struct script_options *options = printer->options;
+	struct session *session = printer->session;
+
+	TRY(session_name_events(session));
+	TRY(error_wrap(
+		script_event_fields(options, session_recording(session), event, &prepared->fields),
+		"%s", session->reader->path));
+	prepared->has_stack =
+		(prepared->fields & FIELD(IP)) && event_has_stacks(event) && !options->hides_stacks;
+	prepared->is_ready = true;
+	render_event_name(printer, event, &prepared->name);
+
+	struct frame_style style = {prepared->fields & LOCATION_FIELDS, .is_json = options->is_json,
+				    .shows_full_paths = options->shows_full_paths};
+
+	TRY(find_style(printer, &style, &prepared->leaf));
+	style.is_stack = true;
+	style.has_user_inlines = session_shows_inlines(session, event, PERF_RECORD_MISC_USER);
+	style.has_kernel_inlines = session_shows_inlines(session, event, PERF_RECORD_MISC_KERNEL);
+	style.points_into_calls = event_has_stack_copies(event) && !options->is_json;
+	TRY(find_style(printer, &style, &prepared->stack));
+	return out_flush(&prepared->name);
+}
+
+static inline struct sonde_error *find_event(struct script_printer *printer,
+					     const struct recorded_event *event,
+					     struct event_printer **found)
+{
+	TRY_ALLOC(vec_extend_to(&printer->events, event->index + 1));
+	*found = &printer->events.items[event->index];
+	return likely((*found)->is_ready) ? NULL : prepare_event(printer, event, *found);
+}
+
+static inline struct sonde_error *print_sample(struct script_printer *printer)
+{
+	struct session *session = printer->session;
+	struct machine *machine = session->machine;
+	const struct sample *sample = &session->stream.item.sample;
+	const struct sample_filter *filter = &session->options->filter;
+	struct event_printer *event;
+	u32 leaf = NO_LOCATION;
+
+	TRY(find_event(printer, sample->event, &event));
+	if (!event->fields || !filter_takes_thread(filter, machine, session->thread))
+		return NULL;
+	if ((event->fields & FIELD(IP)) || filter_names_code(filter)) {
+		TRY(machine_locate(machine, session->thread, sample_cpumode(sample), sample->ip,
+				   false, &leaf));
+
+		const struct location *location = machine_location(machine, leaf);
+
+		if (!location->known && ((event->fields & FIELD(SYM)) || filter_names_code(filter)))
+			TRY(machine_look_up(machine, leaf, DETAIL_SYMBOL));
+		if (filter_names_code(filter) &&
+		    !filter_takes_code(filter, machine, location->dso, location->function))
+			return NULL;
+		if (location->function == NO_FUNCTION && location->known && location->dso)
+			location->dso->unnamed_samples++;
+	}
+	return printer->options->is_json ? script_json_sample(printer, event, leaf)
+					 : script_text_sample(printer, event, leaf);
+}
+
+/* The thread that a record is about, which is not always the one that caused it. */
+static struct sample subject_of(const struct record *record, const struct sample *id)
+{
+	struct sample subject = *id;
+
+	if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT) {
+		subject.pid = record_as_task(record).pid;
+		subject.tid = record_as_task(record).tid;
+	} else if (record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_MMAP ||
+		   record->type == PERF_RECORD_MMAP2 || record->type == PERF_RECORD_NAMESPACES) {
+		struct cursor body = record_body(record);
+
+		subject.pid = cursor_u32(&body);
+		subject.tid = cursor_u32(&body);
+	}
+	return subject;
+}
+
+static struct sonde_error *print_record(struct script_printer *printer, const struct record *record)
+{
+	struct tasks *tasks = &printer->session->machine->tasks;
+	const struct cpu_list *cpus = &printer->session->options->filter.cpus;
+	struct event_printer *event = NULL;
+	const char *comm = ":-1";
+	struct sample id;
+
+	if (sample_decode(record, &id)) {
+		struct sample subject = subject_of(record, &id);
+		struct thread *thread;
+
+		if (cpus->numbers.count && id.cpu != SAMPLE_UNKNOWN &&
+		    !cpu_list_has(cpus, (int)id.cpu))
+			return NULL;
+		if (!record->event->attr.sample_id_all)
+			id = subject;
+		TRY(find_event(printer, record->event, &event));
+		TRY(tasks_thread(tasks, subject.pid, subject.tid, &thread));
+		comm = tasks_comm(tasks, thread->comm);
+	}
+	(printer->options->is_json ? script_json_record : script_text_record)(printer, event, &id,
+									      comm);
+	return NULL;
+}
+
+/* The buffer remembers a failure, and the loop ends on it. */
+static void flush_output(void *out)
+{
+	sonde_error_free(out_flush(out));
+}
+
+struct sonde_error *script_print(struct session *session, const struct script_options *options,
+				 struct out *out)
+{
+	CLEANUP(script_printer_deinit)
+	struct script_printer printer = {.session = session, .options = options, .out = out};
+	const struct record *record = &session->stream.item.record;
+
+	session->reader->on_wait = flush_output;
+	session->reader->wait_context = out;
+	while (!out->errnum) {
+		TRY(session_next(session));
+		if (unlikely(!record->data))
+			break;
+		if (likely(record->type == PERF_RECORD_SAMPLE))
+			TRY(print_sample(&printer));
+		else if (record->type < RECORD_TYPE_COUNT && options->shown_records[record->type])
+			TRY(print_record(&printer, record));
+	}
+	return out_flush(&printer.scratch);
+}

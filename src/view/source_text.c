@@ -1,0 +1,29 @@
+#include "view/source_text.h"
+
+void render_source_line(struct machine *machine, const struct location *location, u32 frame,
+			bool shows_full_path, struct out *out)
+{
+	const struct source_frame *source =
+		frame < location->source.count ? &location->source.frames[frame] : NULL;
+
+	if (source && source->file) {
+		out_string(out, shows_full_path ? source->file : basename(source->file));
+		out_char(out, ':');
+		out_unsigned(out, source->line, 0);
+	} else if (location->function != NO_FUNCTION) {
+		out_string(out, machine_function_name(machine, location->function));
+		out_char(out, '+');
+		out_unsigned(out, location->symbol_offset, 0);
+	} else if (location->dso) {
+		u64 address;
+
+		if (!dso_binary_address(location->dso, location->offset, &address))
+			address = location->offset;
+		out_string(out, location->dso->short_name);
+		out_char(out, '[');
+		out_hex(out, address, 0);
+		out_char(out, ']');
+	} else {
+		out_string(out, "??:0");
+	}
+}
