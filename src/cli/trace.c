@@ -61,6 +61,8 @@ static struct sonde_error *parse_features(void *target, const char *list)
 		{"uprobe_multi", FEATURE_UPROBE_MULTI},
 		{"ringbuf", FEATURE_RING_BUFFER},
 		{"cookies", FEATURE_COOKIES},
+		{"atomics", FEATURE_ATOMICS},
+		{"callbacks", FEATURE_CALLBACKS},
 		{0},
 	};
 	int value = 0;
@@ -227,7 +229,8 @@ static int run(int argc, char **argv)
 			 "allow system(), signal(), and probes that may crash a program"),
 		OPT_BOOL(0, "no-warnings", &flags.hides_warnings, "print no warnings"),
 		OPT_CALL(0, "no-feature", "LIST", parse_features, &options->unused_features,
-			 "do without kprobe_multi, uprobe_multi, ringbuf or cookies"),
+			 "do without kprobe_multi, uprobe_multi, ringbuf, cookies,\n"
+			 "atomics or callbacks"),
 		OPT_BOOL('k', NULL, &flags.is_always_so,
 			 "report failed reads and updates (always on)"),
 		OPT_BOOL(0, "usdt-file-activation", &flags.is_always_so,

@@ -107,6 +107,9 @@ struct sonde_error *features_detect(unsigned unused, struct features *features)
 
 	*features = (struct features){0};
 	TRY(try_instructions(target));
+	target->has_atomic_add &= !(unused & FEATURE_ATOMICS);
+	target->has_atomic_fetch &= !(unused & FEATURE_ATOMICS);
+	target->has_callbacks &= !(unused & FEATURE_CALLBACKS);
 	TRY(cpu_list_possible(&cpus));
 	target->cpu_count = cpus.numbers.count;
 	target->has_boot_clock = has_helper(BPF_FUNC_ktime_get_boot_ns);

@@ -35,6 +35,8 @@ enum trace_feature {
 	FEATURE_UPROBE_MULTI = 1 << 1,
 	FEATURE_RING_BUFFER = 1 << 2,
 	FEATURE_COOKIES = 1 << 3,
+	FEATURE_ATOMICS = 1 << 4,
+	FEATURE_CALLBACKS = 1 << 5,
 };
 
 struct trace_options {
