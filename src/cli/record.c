@@ -41,7 +41,7 @@ const struct command record_command = {
 	.description =
 		"Records until the command or the target ends, or until Ctrl-C. Beside -p, -t or\n"
 		"-a, a command only sets the duration. The exit status is the command's.",
-	.examples = "sonde record -g -- ./app\n"
+	.examples = "sonde record --call-graph auto -- ./app\n"
 		    "sonde record -F 99 -g -p 1234 -- sleep 30\n"
 		    "sonde record -e sched:sched_switch -a -o - -- sleep 1 | sonde script -i -",
 	.run = run_record,

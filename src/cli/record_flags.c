@@ -220,7 +220,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_CALL_SWITCH(0, "exclude-perf", parse_exclude_self, &options->events,
 				"leave out sonde's own hits of those tracepoints"),
 		OPT_CALL('F', "freq", "HZ", parse_frequency, &options->frequency,
-			 "samples a second, or 'max'"),
+			 "samples a second (default: 4000; with auto, 999), or 'max'"),
 		OPT_BOOL(0, "strict-freq", &options->strict_frequency,
 			 "fail if the kernel allows fewer"),
 		OPT_CALL('c', "count", "N", parse_positive, &options->period,
@@ -228,6 +228,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_CALL_SWITCH('g', NULL, parse_g, &options->call_graph,
 				"record call chains, by frame pointer"),
 		OPT_CALL(0, "call-graph", "MODE", parse_call_graph, &options->call_graph,
+			 "auto[,BYTES]: unwind while recording; needs no frame pointers\n"
 			 "fp[,FRAMES]: the kernel follows frame pointers\n"
 			 "dwarf[,BYTES]: store the stack, and unwind it later\n"
 			 "lbr: the processor's branch records"),
@@ -268,6 +269,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_BOOL(0, "switch-events", &options->switch_events, "record context switches"),
 		OPT_BOOL(0, "namespaces", &options->namespaces, "record changes of namespace"),
 		OPT_BOOL(0, "no-bpf-event", &options->no_bpf_events, "do not name BPF programs"),
+		OPT_BOOL(0, "no-bpf", &options->no_bpf, "use no BPF programs of sonde's own"),
 		OPT_BOOL('s', "stat", &options->thread_counts, "record each thread's final counts"),
 		OPT_BOOL(0, "running-time", &options->running_time,
 			 "add running times to the counts of :S events"),

@@ -72,7 +72,7 @@ static void diagnose_stacks(const struct session *session, const struct warning_
 			    tally->total, causes[end]);
 	tell_of_cut(
 		sink, tally->cut_while_recording, tally->total,
-		"the recorder could not reach their outermost frame; a higher -F gives it more earlier samples to complete deep stacks from");
+		"the recorder could not reach their outermost frame, and said why at the time; as root, --call-graph auto,BYTES copies deeper stacks");
 
 	vec_foreach(dso, &session->machine->dsos)
 		if (!worst || (*dso)->broken_chains > worst->broken_chains)

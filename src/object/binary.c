@@ -103,6 +103,8 @@ struct sonde_error *binary_find(const struct binary_search *search,
 	bool can_check = query->build_id.size || query->inode;
 	bool may_use_path = path[0] == '/' && (can_check || !is_deleted || search->symfs);
 
+	if (search->prefers_cache)
+		hunt_cache(&hunt, CACHE_ELF);
 	if (may_use_path && (can_check || search->symfs))
 		hunt_path(&hunt, "%s%s", search_root(search), path);
 

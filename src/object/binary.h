@@ -16,6 +16,7 @@ struct binary_search {
 	const char *cache_dir; /* see build_id_cache_dir(); NULL for no cache */
 	const char *vmlinux;   /* the user's -k */
 	const char *kallsyms;  /* the user's --kallsyms */
+	bool prefers_cache;    /* over the file itself, which may be about to change */
 	bool use_debuginfod;   /* which also needs DEBUGINFOD_URLS to be set */
 	/* Hears of files that are found and refused, from whichever thread is searching. */
 	const struct warning_sink *warnings;

@@ -6,11 +6,16 @@
 
 #include "base/arch.h"
 #include "kernel/perf_open.h"
+#include "unwind/registers.h"
 
 enum {
 	DEFAULT_FREQUENCY = 4000,
+	DEFAULT_AUTO_FREQUENCY = 999,
 	DEFAULT_STACK_COPY = 8192,
 	STACK_COPY_MAX = 65528,
+	AUTO_STACK_MAX = 8 << 20,
+	/* By default the deepest stacks may cost a thread this many bytes of copying a second. */
+	AUTO_COPY_RATE = 1 << 30,
 };
 
 /* The registers that the kernel can sample and an unwinder can use, as perf asks for them. */
@@ -45,6 +50,7 @@ struct sonde_error *call_graph_parse(struct call_graph *call_graph, const char *
 		[CALL_GRAPH_FP] = {"fp", UINT16_MAX},
 		[CALL_GRAPH_DWARF] = {"dwarf", STACK_COPY_MAX},
 		[CALL_GRAPH_LBR] = {"lbr", 0},
+		[CALL_GRAPH_AUTO] = {"auto", AUTO_STACK_MAX},
 	};
 	struct span rest = span_of(text), name = rest;
 	u64 size = 0;
@@ -62,7 +68,7 @@ struct sonde_error *call_graph_parse(struct call_graph *call_graph, const char *
 		*call_graph = (struct call_graph){mode, size};
 		return NULL;
 	}
-	return error_new("'%s' is not fp, dwarf or lbr", text);
+	return error_new("'%s' is not auto, fp, dwarf or lbr", text);
 }
 
 struct sonde_error *branch_filter_parse(u64 *branches, const char *text)
@@ -117,10 +123,32 @@ static struct sonde_error *add_default_event(struct record_options *options)
 	return event_list_parse(&options->events, "cpu-clock");
 }
 
+static u64 wanted_frequency(const struct record_options *options)
+{
+	bool is_auto = options->call_graph.mode == CALL_GRAPH_AUTO;
+
+	return options->frequency ?: is_auto ? DEFAULT_AUTO_FREQUENCY : DEFAULT_FREQUENCY;
+}
+
+u32 attributes_stack_limit(const struct record_options *options)
+{
+	struct call_graph call_graph = options->call_graph;
+	u64 frequency = options->period ? DEFAULT_FREQUENCY : wanted_frequency(options);
+
+	vec_foreach(event, &options->events.events)
+		if (call_graph.mode != CALL_GRAPH_AUTO && event->terms.call_graph)
+			sonde_error_free(call_graph_parse(&call_graph, event->terms.call_graph));
+	if (call_graph.mode != CALL_GRAPH_AUTO || options->kernel_callchains)
+		return 0;
+	return call_graph.size
+		       ?: MAX(AUTO_COPY_RATE / MAX(frequency, DEFAULT_AUTO_FREQUENCY),
+			      STACK_FALLBACK_SIZE);
+}
+
 static struct sonde_error *choose_frequency(const struct record_options *options, u64 *frequency)
 {
 	u64 highest = proc_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
-	u64 wanted = options->frequency ? options->frequency : DEFAULT_FREQUENCY;
+	u64 wanted = wanted_frequency(options);
 
 	*frequency = MIN(wanted, highest);
 	if (wanted <= highest || wanted == FREQUENCY_HIGHEST || options->period)
@@ -156,7 +184,20 @@ static void set_rate(const struct record_options *options, u64 frequency, struct
 	}
 }
 
-static struct sonde_error *set_call_graph(const struct record_options *options, struct event *event)
+/* A BPF program on a tracepoint would run for every task, so there the kernel makes the copy. */
+static void set_unwinding(struct perf_event_attr *attr, u32 size, bool has_copier)
+{
+	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_TIME;
+	attr->sample_regs_user = user_register_mask();
+	if (has_copier && attr->type != PERF_TYPE_TRACEPOINT)
+		return;
+	attr->sample_type |= PERF_SAMPLE_STACK_USER;
+	attr->sample_stack_user =
+		ALIGN_UP(MIN(size ?: STACK_COPY_MAX, STACK_COPY_MAX), sizeof(u64));
+}
+
+static struct sonde_error *set_call_graph(const struct record_options *options, struct event *event,
+					  bool has_copier)
 {
 	struct call_graph call_graph = options->call_graph;
 	struct perf_event_attr *attr = &event->attr;
@@ -175,7 +216,16 @@ static struct sonde_error *set_call_graph(const struct record_options *options, 
 		attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |
 					   PERF_SAMPLE_BRANCH_NO_CYCLES |
 					   PERF_SAMPLE_BRANCH_NO_FLAGS;
-	} else if (!options->kernel_callchains) {
+	} else if (options->kernel_callchains) {
+		return NULL;
+	} else if (call_graph.mode == CALL_GRAPH_AUTO) {
+		if (unwind_arch_find(HOST_ARCH, sizeof(long) == sizeof(u32)))
+			set_unwinding(attr, call_graph.size, has_copier);
+		else
+			warning(options->warnings,
+				"sonde cannot unwind on %s, so stacks rely on frame pointers",
+				arch_name(HOST_ARCH));
+	} else {
 		u64 size = event->terms.stack_size ?: call_graph.size ?: DEFAULT_STACK_COPY;
 
 		if (!user_register_mask())
@@ -215,15 +265,14 @@ static void set_sample_fields(const struct record_options *options, const struct
 		attr->sample_type |= PERF_SAMPLE_RAW;
 	if ((attr->sample_type & PERF_SAMPLE_RAW) || target->kind == TARGET_CPUS)
 		attr->sample_type |= PERF_SAMPLE_CPU;
-	if (options->timestamps != CHOICE_NO && !event->terms.no_time)
+	if ((options->timestamps != CHOICE_NO && !event->terms.no_time) ||
+	    attributes_stack_limit(options))
 		attr->sample_type |= PERF_SAMPLE_TIME;
 	if (options->periods ? options->periods == CHOICE_YES : attr->freq)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 	/* A software event that is asked for its period ignores -c, and samples every hit. */
 	if (!options->periods && is_tracepoint && attr->sample_period == 1)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
-	if (options->events.events.count > 1)
-		attr->sample_type |= PERF_SAMPLE_IDENTIFIER;
 }
 
 static struct sonde_error *set_branches(const struct record_options *options, struct event *event)
@@ -279,7 +328,7 @@ static void set_scope(const struct record_options *options, const struct target 
 	attr->sample_id_all = 1;
 	attr->wakeup_events = options->no_buffering;
 	attr->use_clockid = options->has_clock;
-	attr->clockid = options->has_clock ? options->clock : 0;
+	attr->clockid = options->clock;
 	if ((options->all_user || options->all_kernel) && !event_only_tracks(event)) {
 		attr->exclude_kernel = options->all_user;
 		attr->exclude_user = options->all_kernel;
@@ -322,7 +371,7 @@ static struct sonde_error *choose_tracker(struct record_options *options,
 
 static struct sonde_error *configure_event(const struct record_options *options,
 					   const struct target *target, u64 frequency,
-					   struct event *event)
+					   bool has_copier, struct event *event)
 {
 	if (event->tool)
 		return error_new("it can be counted by 'sonde stat', but not recorded");
@@ -332,12 +381,30 @@ static struct sonde_error *configure_event(const struct record_options *options,
 	set_reading(options, event);
 	if (event_only_tracks(event))
 		return NULL;
-	TRY(set_call_graph(options, event));
+	event->cgroup = event->cgroup ?: options->cgroup;
+	TRY(set_call_graph(options, event, has_copier));
 	return set_branches(options, event);
 }
 
+/* An event for BPF programs to write through. It is always on, and never reaches the file. */
+static struct sonde_error *add_carrier(struct record_options *options, const char *name)
+{
+	struct event *event = event_list_add(&options->events, name, PERF_TYPE_SOFTWARE,
+					     PERF_COUNT_SW_BPF_OUTPUT);
+
+	TRY_ALLOC(event);
+	event->once_per_cpu = true;
+	event->attr.sample_period = 1;
+	event->attr.sample_type = PERF_SAMPLE_RAW;
+	event->attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
+	event->attr.sample_id_all = 1;
+	event->attr.use_clockid = options->has_clock;
+	event->attr.clockid = options->clock;
+	return NULL;
+}
+
 struct sonde_error *attributes_configure(struct record_options *options,
-					 const struct target *target)
+					 const struct target *target, bool has_copier)
 {
 	size_t tracker;
 	u64 frequency;
@@ -346,11 +413,14 @@ struct sonde_error *attributes_configure(struct record_options *options,
 		TRY(add_default_event(options));
 	TRY(choose_frequency(options, &frequency));
 	TRY(choose_tracker(options, target, &tracker));
-	vec_foreach(event, &options->events.events) {
-		event->cgroup = event->cgroup ?: event_only_tracks(event) ? NULL : options->cgroup;
-		TRY(error_wrap(configure_event(options, target, frequency, event), "event %s",
-			       event->name));
-	}
+	vec_foreach(event, &options->events.events)
+		TRY(error_wrap(configure_event(options, target, frequency, has_copier, event),
+			       "event %s", event->name));
 	set_tracking(options, &options->events.events.items[tracker].attr);
+	if (has_copier)
+		TRY(add_carrier(options, STACK_PAGE_EVENT));
+	vec_foreach(event, &options->events.events)
+		if (options->events.events.count > 1)
+			event->attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
 	return NULL;
 }

@@ -2,13 +2,23 @@
 #pragma once
 
 #include "record/record.h"
+#include "record/stack_copier.h"
 
 /*
- * Completes options->events: the default event if there is none, and at the end a dummy event if
- * no other can be relied on to report forks and mappings.
+ * Completes options->events. It adds the default event if there is none, a dummy event if no other
+ * can be relied on to report forks and mappings, and last the event for the copier's pages.
  */
 MUST_USE struct sonde_error *attributes_configure(struct record_options *options,
-						  const struct target *target);
+						  const struct target *target, bool has_copier);
+
+/* The most that --call-graph auto should copy of a stack; 0 if no event uses it. */
+u32 attributes_stack_limit(const struct record_options *options);
+
+/* Whether the recorder is to unwind the event's samples. */
+static inline bool attr_wants_unwinding(const struct perf_event_attr *attr)
+{
+	return (attr->sample_type & PERF_SAMPLE_REGS_USER) && !attr->exclude_callchain_user;
+}
 
 /* Whether that is the dummy event, which runs even while the others are stopped. */
 static inline bool event_only_tracks(const struct event *event)

@@ -4,11 +4,13 @@
 #include <sys/ioctl.h>
 
 #include "perfdata/writer_records.h"
+#include "record/attributes.h"
 
 enum {
 	/* What kernel.perf_event_mlock_kb grants every user for each CPU. */
 	PLAIN_RING_SIZE = 512 << 10,
 	TRACING_RING_SIZE = 4 << 20,
+	UNWINDING_RING_SIZE = 16 << 20,
 	STACK_COPIES_IN_RING = 256,
 	ALL_RINGS_SIZE_MAX = 256 << 20,
 	RING_SIZE_MIN = 128 << 10,
@@ -20,6 +22,8 @@ static size_t default_pages(const struct event_list *events, size_t cpus)
 
 	vec_foreach(event, &events->events) {
 		wanted = MAX(wanted, event->attr.sample_stack_user * STACK_COPIES_IN_RING);
+		if (attr_wants_unwinding(&event->attr))
+			wanted = MAX(wanted, UNWINDING_RING_SIZE);
 		if (event->attr.sample_type & PERF_SAMPLE_RAW)
 			wanted = MAX(wanted, TRACING_RING_SIZE);
 	}
@@ -97,11 +101,13 @@ void collector_deinit(struct collector *collector)
 static void watch_next_counter(struct collector *collector, struct cpu_ring *ring)
 {
 	const struct counters *counters = collector->counters;
+	const struct counter *next = &counters->open.items[ring->watched];
+	const struct counter *end = counters->open.items + counters->open.count;
 
 	do
-		ring->watched++;
-	while (ring->watched < counters->open.count &&
-	       counters->open.items[ring->watched].cpu != ring->cpu);
+		next++;
+	while (next < end && (next->cpu != ring->cpu || next->tid == -1));
+	ring->watched = next - counters->open.items;
 	collector->live_rings -= ring->watched == counters->open.count;
 }
 
@@ -139,58 +145,72 @@ void locate_user_state(const struct record *record, const struct sample *sample,
 	else if (fields & PERF_SAMPLE_RAW)
 		before = sample->raw.data + sample->raw.size;
 	*start = before - record->data;
-	/* The ABI, the registers, the capacity; then, unless that is 0, the bytes and their count.
+	/* The ABI and the registers; the capacity; then, unless that is 0, bytes and their count.
 	 */
-	*end = *start + (1 + sample->user_registers.values.count + 1) * sizeof(u64) +
-	       (sample->stack_capacity ? sample->stack_capacity + sizeof(u64) : 0);
+	*end = *start + (1 + sample->user_registers.values.count) * sizeof(u64);
+	if (fields & PERF_SAMPLE_STACK_USER)
+		*end += sizeof(u64) +
+			(sample->stack_capacity ? sample->stack_capacity + sizeof(u64) : 0);
 }
 
 /* The kernel sets aside room for a whole stack copy, and leaves stale bytes in what it spares. */
-static void copy_without_spare_room(const struct collector *collector, const void *data,
-				    struct out *batch)
+static void copy_without_spare_room(const struct record *record, struct out *batch)
 {
-	struct record record;
 	struct sample sample;
 	size_t start, end;
 
-	record_peek(&record, data, false);
-	record_identify(&record, collector->events);
-	if (!sample_decode(&record, &sample) || sample.stack.size >= sample.stack_capacity) {
-		out_bytes(batch, data, record.size);
+	if (!sample_decode(record, &sample) || sample.stack.size >= sample.stack_capacity) {
+		out_bytes(batch, record->data, record->size);
 		return;
 	}
-	locate_user_state(&record, &sample, &start, &end);
+	locate_user_state(record, &sample, &start, &end);
 
 	/* Some room must stay, since that tells a reader that the stack ended. */
 	size_t capacity = ALIGN_UP(sample.stack.size + 1, sizeof(u64));
 	size_t capacity_at = end - sample.stack_capacity - 2 * sizeof(u64);
-	size_t copy = put_record_start(batch, record.type, record.misc);
+	size_t copy = put_record_start(batch, record->type, record->misc);
 
-	out_bytes(batch, record.data + RECORD_HEADER_SIZE, capacity_at - RECORD_HEADER_SIZE);
+	out_bytes(batch, record->data + RECORD_HEADER_SIZE, capacity_at - RECORD_HEADER_SIZE);
 	put_u64(batch, capacity);
 	out_bytes(batch, sample.stack.data, sample.stack.size);
 	out_repeat(batch, 0, capacity - sample.stack.size);
 	put_u64(batch, sample.stack.size);
-	out_bytes(batch, record.data + end, record.size - end);
+	out_bytes(batch, record->data + end, record->size - end);
 	put_record_end(batch, copy, 0);
+}
+
+static bool drain_ring(const struct collector *collector, struct ring *ring, struct out *batch)
+{
+	u64 position = ring->tail, head = ring_head(ring), whole = position;
+	size_t whole_size = batch->size;
+	bool saw_mapping = false;
+	struct record record;
+
+	for (const void *data; (data = ring_next(ring, &position, head));) {
+		record_peek(&record, data, false);
+		record_identify(&record, collector->events);
+		saw_mapping |= record.type == PERF_RECORD_MMAP2;
+		if (record.type == PERF_RECORD_SAMPLE && collector->has_stack_copies)
+			copy_without_spare_room(&record, batch);
+		else
+			out_bytes(batch, data, record.size);
+		/* Pages of a stack stay in the ring until their sample has come. */
+		if (!record_is_stack_page(&record, collector->page_event) ||
+		    position - whole > ring->size / 2) {
+			whole = position;
+			whole_size = batch->size;
+		}
+	}
+	batch->size = whole_size;
+	ring_release(ring, whole);
+	return saw_mapping;
 }
 
 bool collector_drain(struct collector *collector, struct out *batch)
 {
 	bool saw_mapping = false;
 
-	vec_foreach(cpu, &collector->rings) {
-		u64 position = cpu->ring.tail, head = ring_head(&cpu->ring);
-
-		for (const struct perf_event_header *record;
-		     (record = ring_next(&cpu->ring, &position, head));) {
-			saw_mapping |= record->type == PERF_RECORD_MMAP2;
-			if (record->type == PERF_RECORD_SAMPLE && collector->has_stack_copies)
-				copy_without_spare_room(collector, record, batch);
-			else
-				out_bytes(batch, record, record->size);
-		}
-		ring_release(&cpu->ring, head);
-	}
+	vec_foreach(cpu, &collector->rings)
+		saw_mapping |= drain_ring(collector, &cpu->ring, batch);
 	return saw_mapping;
 }

@@ -16,6 +16,7 @@ struct cpu_ring {
 struct collector {
 	const struct counters *counters;
 	const struct event_table *events;
+	const struct recorded_event *page_event; /* see stack_copier.h; for the caller to set */
 	bool has_stack_copies;
 	VEC(struct cpu_ring) rings;
 	struct pollfd *polled; /* one for each ring, then the caller's */

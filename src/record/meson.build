@@ -10,4 +10,9 @@ engine_sources += files(
   'queue.c',
   'record.c',
   'setup.c',
+  'sorter.c',
+  'stack_copier.c',
+  'stack_join.c',
+  'task_layout.c',
+  'unwinder.c',
 )

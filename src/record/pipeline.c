@@ -1,6 +1,6 @@
 #include "record/pipeline.h"
 
-#include "perfdata/sample.h"
+#include "record/attributes.h"
 
 enum {
 	BACKLOG_MAX = 256 << 20
@@ -14,84 +14,131 @@ void batch_destroy(struct batch *batch)
 }
 
 /* Where the kernel gave no build id, the record is written anew with one. */
-static struct sonde_error *take_mapping(struct pipeline *pipeline, const struct batch *batch,
-					const struct record *record, struct out *out)
+static struct sonde_error *write_mapping(struct pipeline *pipeline, struct record *record)
 {
 	struct mmap_record mmap = record_as_mmap(record);
-	size_t trailer_size = record->event->layout.trailer_size;
+	struct out *out = &pipeline->writer.records;
+	size_t trailer_size = record->event->layout.trailer_size, start = out->size;
 
 	TRY(mapped_files_identify(&pipeline->files, &mmap));
 	put_mmap(out, record->misc & ~PERF_RECORD_MISC_MMAP_BUILD_ID, &mmap, trailer_size);
 	TRY(out_flush(out));
 	memcpy(out->data + out->size - trailer_size, record->data + record->size - trailer_size,
 	       trailer_size);
-	return batch->may_be_idle ? mapped_files_keep_later(&pipeline->files, &mmap)
-				  : mapped_files_keep(&pipeline->files, &mmap);
-}
-
-static struct sonde_error *take_sample(struct pipeline *pipeline, const struct record *record)
-{
-	struct sample sample;
-
-	pipeline->samples++;
-	if (record->time && (!pipeline->first_time || record->time < pipeline->first_time))
-		pipeline->first_time = record->time;
-	pipeline->last_time = MAX(pipeline->last_time, record->time);
-	if (pipeline->files.idle_processes.count && sample_decode(record, &sample))
-		return mapped_files_saw_process(&pipeline->files, sample.pid);
+	record_peek(record, (const u8 *)out->data + start, false);
 	return NULL;
 }
 
-static struct sonde_error *take_record(struct pipeline *pipeline, const struct batch *batch,
-				       const struct record *record, struct out *out)
+static bool maps_user_file(const struct pipeline *pipeline, const struct record *record)
 {
-	switch (record->type) {
-	case PERF_RECORD_SAMPLE:
-		TRY(take_sample(pipeline, record));
-		break;
-	case PERF_RECORD_MMAP2:
-		if (!pipeline->options->no_build_ids && record->event &&
-		    record_cpumode(record) == PERF_RECORD_MISC_USER)
-			return take_mapping(pipeline, batch, record, out);
-		break;
-	case PERF_RECORD_FORK:
-		/* The child runs its parent's code. */
-		if (!batch->may_be_idle)
-			TRY(mapped_files_saw_process(&pipeline->files,
-						     record_as_task(record).parent_pid));
-		break;
-	case PERF_RECORD_LOST:
-		pipeline->lost += load_u64(record->data + RECORD_HEADER_SIZE + sizeof(u64));
-		break;
-	case PERF_RECORD_THROTTLE:
-		pipeline->throttles++;
-		break;
+	return record->type == PERF_RECORD_MMAP2 && record->event &&
+	       record_cpumode(record) == PERF_RECORD_MISC_USER && !pipeline->options->no_build_ids;
+}
+
+static void count_sample(struct pipeline *pipeline, u64 time)
+{
+	pipeline->samples++;
+	if (time && (!pipeline->first_time || time < pipeline->first_time))
+		pipeline->first_time = time;
+	pipeline->last_time = MAX(pipeline->last_time, time);
+}
+
+/* The ring's count of losses includes pages of stacks. The events' own counts do not. */
+static bool overstates_losses(const struct pipeline *pipeline, const struct record *record)
+{
+	return record->type == PERF_RECORD_LOST && pipeline->page_event &&
+	       (pipeline->page_event->attr.read_format & PERF_FORMAT_LOST);
+}
+
+static struct sonde_error *write_record(struct pipeline *pipeline, struct record *record,
+					size_t pages_size)
+{
+	struct out *out = &pipeline->writer.records;
+
+	if (record->type == PERF_RECORD_SAMPLE) {
+		count_sample(pipeline, record->time);
+		if (record->event && attr_wants_unwinding(&record->event->attr))
+			return unwinder_rewrite(
+				&pipeline->unwinder, record,
+				(struct bytes){record->data - pages_size, pages_size}, out);
 	}
-	out_bytes(out, record->data, record->size);
+	if (maps_user_file(pipeline, record)) {
+		TRY(write_mapping(pipeline, record));
+	} else if (!overstates_losses(pipeline, record)) {
+		out_bytes(out, record->data, record->size);
+		if (record->type == PERF_RECORD_LOST)
+			pipeline->lost += load_u64(record->data + RECORD_HEADER_SIZE + sizeof(u64));
+	}
+	pipeline->throttles += record->type == PERF_RECORD_THROTTLE;
+	return pipeline->unwinds ? unwinder_apply(&pipeline->unwinder, record) : NULL;
+}
+
+static struct sonde_error *write_sorted(void *context, const struct sorted_record *sorted)
+{
+	struct pipeline *pipeline = context;
+	struct record record;
+
+	record_peek(&record, sorted->data, false);
+	record_identify(&record, pipeline->events);
+	return write_record(pipeline, &record, sorted->pages_size);
+}
+
+/* This cannot wait for time order: the file may be gone in a moment. */
+static struct sonde_error *secure_files(struct pipeline *pipeline, const struct batch *batch,
+					const struct record *record)
+{
+	struct mapped_files *files = &pipeline->files;
+	struct sample sample;
+
+	if (maps_user_file(pipeline, record)) {
+		struct mmap_record mmap = record_as_mmap(record);
+
+		TRY(mapped_files_identify(files, &mmap));
+		return batch->may_be_idle ? mapped_files_keep_later(files, &mmap)
+					  : mapped_files_keep(files, &mmap);
+	}
+	if (!files->idle_processes.count || batch->may_be_idle)
+		return NULL;
+	/* A child runs its parent's code. */
+	if (record->type == PERF_RECORD_FORK)
+		return mapped_files_saw_process(files, record_as_task(record).parent_pid);
+	if (record->type == PERF_RECORD_SAMPLE && sample_decode(record, &sample))
+		return mapped_files_saw_process(files, sample.pid);
 	return NULL;
 }
 
 static struct sonde_error *take_batch(struct pipeline *pipeline, struct batch *batch)
 {
+	size_t pages_size = 0;
 	struct record record;
 
 	TRY(out_flush(&batch->records));
 	for (size_t at = 0; at < batch->records.size; at += record.size) {
 		record_peek(&record, (const u8 *)batch->records.data + at, false);
 		record_identify(&record, pipeline->events);
-		TRY(take_record(pipeline, batch, &record, &pipeline->writer.records));
+		if (record_is_stack_page(&record, pipeline->page_event)) {
+			pages_size += record.size;
+			continue;
+		}
+		TRY(secure_files(pipeline, batch, &record));
+		TRY(pipeline->unwinds ? sorter_add(&pipeline->sorter, &record, pages_size)
+				      : write_record(pipeline, &record, 0));
+		pages_size = 0;
 	}
+	TRY(sorter_release(&pipeline->sorter, write_sorted, pipeline));
 	return writer_end_round(&pipeline->writer);
 }
 
 static void serve_batch(void *context, struct work *work)
 {
-	AUTO(batch) struct batch *batch = (struct batch *)work;
+	struct batch *batch = (struct batch *)work;
 	struct pipeline *pipeline = context;
 	u64 max_size = pipeline->options->max_size;
 
 	if (!pipeline->error)
 		pipeline->error = take_batch(pipeline, batch);
+	batch_destroy(pipeline->previous);
+	pipeline->previous = batch;
 	if (pipeline->error || (max_size && pipeline->writer.size >= max_size))
 		pipeline->wants_to_stop = true;
 }
@@ -103,6 +150,9 @@ struct sonde_error *pipeline_start(struct pipeline *pipeline)
 	pipeline->files.build_ids = &pipeline->writer.features[FEATURE_BUILD_ID];
 	pipeline->files.warnings = options->warnings;
 	TRY(mapped_files_start(&pipeline->files, !options->no_cache && !options->no_build_ids));
+	if (pipeline->unwinds)
+		TRY(unwinder_init(&pipeline->unwinder, pipeline->events, pipeline->copier,
+				  pipeline->files.cache_dir));
 	return queue_start(&pipeline->queue, serve_batch, pipeline);
 }
 
@@ -123,6 +173,7 @@ struct sonde_error *pipeline_finish(struct pipeline *pipeline)
 
 	queue_finish(&pipeline->queue);
 	TRY(TAKE(pipeline->error));
+	TRY(sorter_release(&pipeline->sorter, write_sorted, pipeline));
 	put_u64(times, pipeline->first_time);
 	put_u64(times, pipeline->last_time);
 	return writer_finish(&pipeline->writer);
@@ -132,6 +183,9 @@ void pipeline_deinit(struct pipeline *pipeline)
 {
 	queue_finish(&pipeline->queue);
 	sonde_error_free(TAKE(pipeline->error));
+	sorter_deinit(&pipeline->sorter);
+	batch_destroy(TAKE(pipeline->previous));
+	unwinder_deinit(&pipeline->unwinder);
 	mapped_files_deinit(&pipeline->files);
 	writer_deinit(&pipeline->writer);
 }

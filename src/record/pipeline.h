@@ -4,6 +4,8 @@
 #include "perfdata/writer.h"
 #include "record/files.h"
 #include "record/record.h"
+#include "record/sorter.h"
+#include "record/unwinder.h"
 
 /* Whole passes over the rings, so that each batch is a round in the sense of writer.h. */
 struct batch {
@@ -18,7 +20,10 @@ DEFINE_AUTO(batch)
 struct pipeline {
 	/* Set by the caller. */
 	const struct record_options *options;
-	const struct event_table *events; /* as the kernel has them */
+	const struct event_table *events;	 /* as the kernel has them */
+	const struct recorded_event *page_event; /* or NULL */
+	const struct stack_copier *copier;
+	bool unwinds;
 	struct writer writer;
 
 	struct mapped_files files;
@@ -27,6 +32,9 @@ struct pipeline {
 
 	/* The thread's, until it has finished. */
 	struct sonde_error *error;
+	struct sorter sorter;
+	struct batch *previous; /* which the sorter may still point into */
+	struct unwinder unwinder;
 	u64 samples, lost, throttles;
 	u64 first_time, last_time;
 };

@@ -14,6 +14,8 @@ enum {
 	BATCH_SIZE = 1 << 20,
 	/* Copying kallsyms, once for each kernel, would take longer than a shorter recording. */
 	KALLSYMS_WORTHWHILE_MS = 200,
+	/* Fewer cut stacks than one in so many are the everyday noise of sampling. */
+	NOTABLE_ONE_IN = 200,
 };
 
 struct timing {
@@ -49,7 +51,7 @@ static struct sonde_error *send_batch(struct session *session)
 static struct sonde_error *start(struct session *session)
 {
 	bool at_once = !session->options->toggles_ms.count;
-	bool has_tracker = event_only_tracks(&vec_last(&session->options->events.events));
+	bool has_tracker = event_is_dummy(vec_last(&session->stored_events.list));
 
 	switch_events(session, true, true);
 	if (at_once && !has_tracker)
@@ -85,8 +87,11 @@ static struct sonde_error *drain(struct session *session, struct timing *timing)
 	if (pipeline_is_full(&session->pipeline))
 		return NULL;
 
-	bool is_urgent = collector_drain(&session->collector, records) ||
-			 (session->options->no_buffering && records->size);
+	bool saw_mapping = collector_drain(&session->collector, records);
+	/* Unwinding needs the files, and sometimes the memory, of a process that may soon end. */
+	bool is_urgent =
+		saw_mapping ||
+		(records->size && (session->pipeline.unwinds || session->options->no_buffering));
 
 	if (!is_urgent && records->size < BATCH_SIZE &&
 	    now_ms() - timing->last_batch_ms < WRITE_INTERVAL_MS)
@@ -122,7 +127,8 @@ static struct sonde_error *add_final_losses(struct session *session, u64 *total)
 		const struct recorded_event *event = session->events.list.items[counter->event];
 		struct counter_value value;
 
-		if (event->attr.read_format & PERF_FORMAT_GROUP)
+		if ((event->attr.read_format & PERF_FORMAT_GROUP) ||
+		    event == session->pipeline.page_event)
 			continue;
 		TRY(counter_read(&session->counters, counter, &value));
 		if (!value.lost)
@@ -139,6 +145,40 @@ static struct sonde_error *add_final_losses(struct session *session, u64 *total)
 			       sizeof(value.id));
 	}
 	return NULL;
+}
+
+/* The file keeps only the fact that a stack is cut, so the reasons are given now. */
+static void warn_of_cut_stacks(const struct session *session)
+{
+	static const char *const causes[WALK_STATUS_COUNT] = {
+		[WALK_PAST_COPY] = "they are deeper than was copied",
+		[WALK_NO_RULE] =
+			"they pass through code with neither unwind tables nor frame pointers",
+		[WALK_NO_FILE] = "they pass through a file that was gone before it could be read",
+		[WALK_BAD_FRAME] = "the unwind tables led to no valid frame",
+		[WALK_TOO_DEEP] = "they have more frames than a record can hold, about 8000",
+		[WALK_UNSUPPORTED] = "sonde cannot unwind their architecture",
+	};
+	const struct warning_sink *warnings = session->options->warnings;
+	const u64 *ends = session->pipeline.unwinder.ends;
+	u64 total = 0;
+
+	for (size_t end = 0; end < WALK_STATUS_COUNT; end++)
+		total += ends[end];
+	for (size_t end = WALK_PAST_COPY; end < WALK_STATUS_COUNT; end++) {
+		if (!ends[end] || ends[end] < total / NOTABLE_ONE_IN)
+			continue;
+		warning(warnings, "%.1f%% of the stacks (%" PRIu64 ") are cut short: %s",
+			100.0 * ends[end] / total, ends[end], causes[end]);
+		if (end == WALK_PAST_COPY && session->copier_error)
+			warning(warnings, "copying more than 64 KB of a stack needs BPF: %s",
+				sonde_error_message(session->copier_error));
+		else if (end == WALK_PAST_COPY && session->copier.is_loaded)
+			warning(warnings,
+				"up to %" PRIu32
+				" KB of a stack were copied; --call-graph auto,BYTES sets that",
+				session->copier.limit >> 10);
+	}
 }
 
 static void warn_of_gaps(const struct session *session, const struct record_result *result)
@@ -185,6 +225,7 @@ static struct sonde_error *finish(struct session *session, const struct timing *
 	result->size = writer->size;
 	result->raw_size = writer->size - writer->compressed_size + writer->raw_size;
 	warn_of_gaps(session, result);
+	warn_of_cut_stacks(session);
 	return NULL;
 }
 

@@ -5,6 +5,7 @@
  * it lose samples. A second thread turns its batches into the file (pipeline.h), and a third copies
  * programs into the build-id cache (files.h).
  *
+ *   unwinder.h     --call-graph auto; sorter.h, stack_copier.h and stack_join.h serve it
  *   attributes.h   flags to perf_event_attr
  *   output.h       the file, and the one before it
  *   host.h         the header's account of this machine
@@ -20,14 +21,15 @@ enum call_graph_mode {
 	CALL_GRAPH_FP,
 	CALL_GRAPH_DWARF,
 	CALL_GRAPH_LBR,
+	CALL_GRAPH_AUTO,
 };
 
 struct call_graph {
 	enum call_graph_mode mode;
-	u32 size; /* fp: the most frames; dwarf: bytes of stack. 0 for the default */
+	u32 size; /* fp: the most frames; dwarf and auto: bytes of stack. 0 for the default */
 };
 
-/* "fp[,FRAMES]", "dwarf[,BYTES]", "lbr" or "no". */
+/* "fp[,FRAMES]", "dwarf[,BYTES]", "auto[,BYTES]", "lbr" or "no". */
 MUST_USE struct sonde_error *call_graph_parse(struct call_graph *call_graph, const char *text);
 
 /* "any_call,u" and the like, to PERF_SAMPLE_BRANCH_* bits. */
@@ -75,6 +77,7 @@ struct record_options {
 
 	size_t ring_pages; /* a power of two; 0 to choose */
 	bool no_buffering;
+	bool no_bpf; /* do without our BPF programs, as an ordinary user must */
 	unsigned realtime_priority;
 
 	const struct warning_sink *warnings;

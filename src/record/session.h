@@ -13,7 +13,10 @@ struct session {
 	struct child child;
 	struct target target;
 	struct counters counters;
-	struct event_table events; /* in the order of options->events */
+	struct event_table events;	  /* in the order of options->events */
+	struct event_table stored_events; /* as the file has them */
+	struct stack_copier copier;
+	struct sonde_error *copier_error; /* why there is none */
 	struct collector collector;
 	struct output output;
 	struct pipeline pipeline;

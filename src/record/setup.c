@@ -9,16 +9,21 @@
 #include "record/session.h"
 #include "tracefmt/tracing_data.h"
 
-static struct sonde_error *tabulate_events(struct session *session)
+/* With `as_stored`, as the file has them: unwound, and without those that only carry BPF's data. */
+static struct sonde_error *tabulate_events(const struct session *session, bool as_stored,
+					   struct event_table *table)
 {
-	struct event_table *table = &session->events;
-
 	vec_foreach(event, &session->options->events.events) {
+		struct perf_event_attr attr = event->attr;
 		struct recorded_event *entry;
 
 		if (!event->opened)
 			return error_new("event %s counts on none of the chosen CPUs", event->name);
-		TRY(event_table_add(table, &event->attr, event->name, &entry));
+		if (as_stored && event->once_per_cpu)
+			break;
+		if (as_stored && attr_wants_unwinding(&attr))
+			unwinder_rewrite_attr(&attr);
+		TRY(event_table_add(table, &attr, event->name, &entry));
 		entry->group_name = event->group_name;
 		entry->leader = table->list.items[event->leader];
 		entry->leader->group_size = entry->index - entry->leader->index + 1;
@@ -28,7 +33,46 @@ static struct sonde_error *tabulate_events(struct session *session)
 
 		if (ioctl(counter->fd, PERF_EVENT_IOC_ID, &id))
 			return error_system(errno, "cannot learn the id of an event");
-		TRY(event_table_add_id(table, table->list.items[counter->event], id));
+		if (counter->event < table->list.count)
+			TRY(event_table_add_id(table, table->list.items[counter->event], id));
+	}
+	return NULL;
+}
+
+/* Failure is no error, since the kernel's own copy serves for most stacks. */
+static struct sonde_error *load_copier(struct session *session)
+{
+	AUTO(btf_types) struct btf_types *btf = NULL;
+	u32 limit = attributes_stack_limit(session->options);
+
+	if (!limit)
+		return NULL;
+	TRY_ALLOC(btf = btf_types_create(NULL));
+	session->copier_error =
+		session->options->no_bpf
+			? error_new("--no-bpf was given")
+			: stack_copier_init(&session->copier, btf, limit,
+					    vec_last(&session->target.online.numbers) + 1);
+	if (session->copier_error)
+		warning(session->options->details,
+			"stacks are copied by the kernel, not by BPF: %s",
+			sonde_error_message(session->copier_error));
+	return NULL;
+}
+
+static struct sonde_error *attach_copier(struct session *session)
+{
+	const struct recorded_event *page_event = vec_last(&session->events.list);
+
+	session->collector.page_event = session->pipeline.page_event = page_event;
+	vec_foreach(counter, &session->counters.open) {
+		const struct perf_event_attr *attr =
+			&session->events.list.items[counter->event]->attr;
+
+		if (counter->event == page_event->index)
+			TRY(stack_copier_set_output(&session->copier, counter));
+		else if (attr_wants_unwinding(attr) && !attr->sample_stack_user)
+			TRY(stack_copier_attach(&session->copier, counter));
 	}
 	return NULL;
 }
@@ -55,7 +99,8 @@ static struct sonde_error *open_events(struct session *session)
 {
 	struct record_options *options = session->options;
 
-	TRY(attributes_configure(options, &session->target));
+	TRY(load_copier(session));
+	TRY(attributes_configure(options, &session->target, session->copier.is_loaded));
 	session->counters = (struct counters){
 		.list = &options->events, .on_each_cpu = true, .warnings = options->warnings};
 	TRY(counters_open(&session->counters, &session->target));
@@ -63,11 +108,12 @@ static struct sonde_error *open_events(struct session *session)
 		warning(options->notes,
 			"only user space is recorded; the kernel too needs root, CAP_PERFMON or "
 			"'sysctl kernel.perf_event_paranoid=1'");
-	TRY(tabulate_events(session));
+	TRY(tabulate_events(session, false, &session->events));
+	TRY(tabulate_events(session, true, &session->stored_events));
 	TRY(collector_init(&session->collector, &session->counters, &session->events,
 			   options->ring_pages));
 	show_details(session);
-	return NULL;
+	return session->copier.is_loaded ? attach_copier(session) : NULL;
 }
 
 static struct sonde_error *describe_tracepoints(const struct event_list *events, struct out *out)
@@ -101,7 +147,7 @@ static struct description description_of(struct session *session)
 static bool samples_kernel(const struct event_list *events)
 {
 	vec_foreach(event, &events->events)
-		if (!event->attr.exclude_kernel)
+		if (!event->attr.exclude_kernel && !event->once_per_cpu)
 			return true;
 	return false;
 }
@@ -116,12 +162,14 @@ static struct sonde_error *begin_file(struct session *session)
 	TRY(output_open(&session->output, options->output));
 	pipeline->options = options;
 	pipeline->events = &session->events;
+	pipeline->copier = &session->copier;
+	pipeline->unwinds = attributes_stack_limit(options);
 	*writer = (struct writer){
 		.fd = session->output.fd,
 		.name = session->output.path,
 		.is_pipe = session->output.is_pipe,
 		.compression_level = options->compression_level,
-		.events = &session->events,
+		.events = &session->stored_events,
 	};
 	TRY(host_describe(writer, options));
 	TRY(describe_tracepoints(&options->events, &writer->features[FEATURE_TRACING_DATA]));
@@ -177,6 +225,9 @@ void session_deinit(struct session *session)
 	output_deinit(&session->output);
 	collector_deinit(&session->collector);
 	counters_deinit(&session->counters);
+	stack_copier_deinit(&session->copier);
+	sonde_error_free(session->copier_error);
+	event_table_deinit(&session->stored_events);
 	event_table_deinit(&session->events);
 	target_deinit(&session->target);
 	child_deinit(&session->child);

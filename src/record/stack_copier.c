@@ -1,0 +1,231 @@
+#include "record/stack_copier.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+
+#include "base/arch.h"
+#include "kernel/ebpf.h"
+
+/* The registers and stack slots of the program. */
+enum {
+	CONTEXT = BPF_REG_6,
+	PAGE = BPF_REG_7,    /* the struct stack_page being filled */
+	ADDRESS = BPF_REG_8, /* the next to copy */
+	TASK = BPF_REG_9,
+	PAGES_LEFT = BPF_REG_9, /* once the task has been read */
+	END_SLOT = KERNEL_READ_SLOT - 8,
+	END_IS_KNOWN_SLOT = STACK_COPIER_SLOT,
+};
+
+/* Lowers the distance in END_SLOT to that from the stack pointer up to r0, if that is less. */
+static void emit_nearer_end(struct emitter *emitter)
+{
+	struct label farther = emit_new_label(emitter);
+
+	emit_alu(emitter, BPF_SUB, BPF_REG_0, ADDRESS);
+	emit_load(emitter, sizeof(u64), BPF_REG_1, BPF_REG_10, END_SLOT);
+	emit_branch(emitter, BPF_JGE, BPF_REG_0, BPF_REG_1, farther);
+	emit_store(emitter, sizeof(u64), BPF_REG_10, END_SLOT, BPF_REG_0);
+	emit_label(emitter, farther);
+}
+
+/* The first thread's stack ends at start_stack. C libraries put another's own data just above. */
+static void emit_find_end(const struct stack_copier *copier, struct emitter *emitter,
+			  struct label done)
+{
+	struct label known = emit_new_label(emitter);
+
+	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_SLOT, -1);
+	emit_kernel_read(emitter, sizeof(u64), BPF_REG_0, TASK, copier->offsets.mm);
+	emit_branch_imm(emitter, BPF_JEQ, BPF_REG_0, 0, done);
+	emit_kernel_read(emitter, sizeof(u64), BPF_REG_0, BPF_REG_0, copier->offsets.start_stack);
+	emit_nearer_end(emitter);
+	emit_kernel_read(emitter, sizeof(u64), BPF_REG_0, TASK, copier->offsets.thread_pointer);
+	emit_nearer_end(emitter);
+
+	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_IS_KNOWN_SLOT, true);
+	emit_load(emitter, sizeof(u64), BPF_REG_0, BPF_REG_10, END_SLOT);
+	emit_branch_imm(emitter, BPF_JLE, BPF_REG_0, copier->limit, known);
+	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_IS_KNOWN_SLOT, false);
+	emit_constant(emitter, BPF_REG_0, MIN(copier->limit, STACK_FALLBACK_SIZE));
+	emit_label(emitter, known);
+	emit_alu(emitter, BPF_ADD, BPF_REG_0, ADDRESS);
+	emit_store(emitter, sizeof(u64), BPF_REG_10, END_SLOT, BPF_REG_0);
+}
+
+/* Sets a register to the bytes from ADDRESS to the end of its page, plus `extra`. */
+static void emit_rest_of_page(struct emitter *emitter, u8 to, s32 extra)
+{
+	emit_move(emitter, to, ADDRESS);
+	emit_alu_imm(emitter, BPF_XOR, to, -1);
+	emit_alu_imm(emitter, BPF_AND, to, STACK_PAGE_SIZE - 1);
+	emit_alu_imm(emitter, BPF_ADD, to, 1 + extra);
+}
+
+static void emit_copy_pages(const struct stack_copier *copier, struct emitter *emitter,
+			    struct label done)
+{
+	struct label again = emit_new_label(emitter), next = emit_new_label(emitter);
+	struct label unreadable = emit_new_label(emitter);
+
+	emit_constant(emitter, PAGES_LEFT, copier->limit / STACK_PAGE_SIZE + 2);
+	emit_label(emitter, again);
+	emit_store(emitter, sizeof(u64), PAGE, offsetof(struct stack_page, address), ADDRESS);
+	emit_address(emitter, BPF_REG_1, PAGE, offsetof(struct stack_page, bytes));
+	emit_rest_of_page(emitter, BPF_REG_2, 0);
+	emit_move(emitter, BPF_REG_3, ADDRESS);
+	emit_call(emitter, BPF_FUNC_probe_read_user);
+	emit_branch_imm(emitter, BPF_JNE, BPF_REG_0, 0, unreadable);
+
+	emit_move(emitter, BPF_REG_1, CONTEXT);
+	emit_map(emitter, BPF_REG_2, copier->outputs_fd);
+	emit_constant(emitter, BPF_REG_3, BPF_F_CURRENT_CPU);
+	emit_move(emitter, BPF_REG_4, PAGE);
+	emit_rest_of_page(emitter, BPF_REG_5, offsetof(struct stack_page, bytes));
+	emit_call(emitter, BPF_FUNC_perf_event_output);
+	emit_branch_imm(emitter, BPF_JNE, BPF_REG_0, 0, done);
+	emit_jump(emitter, next);
+
+	/* Inside a stack, that is a buffer that was never touched. Elsewhere it is the end. */
+	emit_label(emitter, unreadable);
+	emit_load(emitter, sizeof(u64), BPF_REG_0, BPF_REG_10, END_IS_KNOWN_SLOT);
+	emit_branch_imm(emitter, BPF_JEQ, BPF_REG_0, false, done);
+
+	emit_label(emitter, next);
+	emit_load(emitter, sizeof(u64), ADDRESS, PAGE, offsetof(struct stack_page, address));
+	emit_alu_imm(emitter, BPF_OR, ADDRESS, STACK_PAGE_SIZE - 1);
+	emit_alu_imm(emitter, BPF_ADD, ADDRESS, 1);
+	emit_load(emitter, sizeof(u64), BPF_REG_0, BPF_REG_10, END_SLOT);
+	emit_branch(emitter, BPF_JGT, ADDRESS, BPF_REG_0, done);
+	emit_alu_imm(emitter, BPF_SUB, PAGES_LEFT, 1);
+	emit_branch_imm(emitter, BPF_JNE, PAGES_LEFT, 0, again);
+}
+
+void stack_copier_emit(const struct stack_copier *copier, struct emitter *emitter)
+{
+	struct label done = emit_new_label(emitter);
+
+	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_SLOT, 0);
+	emit_map(emitter, BPF_REG_1, copier->scratch_fd);
+	emit_address(emitter, BPF_REG_2, BPF_REG_10, END_SLOT);
+	emit_call(emitter, BPF_FUNC_map_lookup_elem);
+	emit_branch_imm(emitter, BPF_JEQ, BPF_REG_0, 0, done);
+	emit_move(emitter, PAGE, BPF_REG_0);
+
+	emit_call(emitter, BPF_FUNC_get_current_task_btf);
+	emit_move(emitter, BPF_REG_1, BPF_REG_0);
+	emit_call(emitter, BPF_FUNC_task_pt_regs);
+	emit_kernel_read(emitter, sizeof(u64), ADDRESS, BPF_REG_0, copier->offsets.sp);
+	emit_store(emitter, sizeof(u64), PAGE, offsetof(struct stack_page, sp), ADDRESS);
+	emit_call(emitter, BPF_FUNC_get_current_task);
+	emit_move(emitter, TASK, BPF_REG_0);
+
+	emit_find_end(copier, emitter, done);
+	emit_copy_pages(copier, emitter, done);
+	emit_label(emitter, done);
+}
+
+static struct sonde_error *find_offsets(struct stack_copier *copier, struct btf_types *btf)
+{
+	if (HOST_ARCH != ARCH_X86_64 && HOST_ARCH != ARCH_ARM64)
+		return error_new("it is written for x86-64 and arm64");
+	TRY(kernel_offset_of(btf, "task_struct", "mm", &copier->offsets.mm));
+	TRY(kernel_offset_of(btf, "task_struct",
+			     HOST_ARCH == ARCH_ARM64 ? "thread.uw.tp_value" : "thread.fsbase",
+			     &copier->offsets.thread_pointer));
+	TRY(kernel_offset_of(btf, "mm_struct", "start_stack", &copier->offsets.start_stack));
+	return kernel_offset_of(btf, "pt_regs", "sp", &copier->offsets.sp);
+}
+
+static struct sonde_error *load(struct stack_copier *copier, struct btf_types *btf, u32 cpu_count)
+{
+	CLEANUP(emitter_deinit) struct emitter emitter = {0};
+
+	TRY(ebpf_map_create(&(struct ebpf_map){"sonde_page", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(u32),
+					       sizeof(struct stack_page), 1, 0},
+			    &copier->scratch_fd));
+	TRY(ebpf_map_create(&(struct ebpf_map){"sonde_pages", BPF_MAP_TYPE_PERF_EVENT_ARRAY,
+					       sizeof(u32), sizeof(u32), cpu_count, 0},
+			    &copier->outputs_fd));
+	TRY(find_offsets(copier, btf));
+	emit_move(&emitter, CONTEXT, BPF_REG_1);
+	stack_copier_emit(copier, &emitter);
+	emit_return(&emitter, 1); /* the sample goes ahead */
+	return load_emitted(&emitter, "sonde_stack", BPF_PROG_TYPE_PERF_EVENT, &copier->program_fd);
+}
+
+struct sonde_error *stack_copier_init(struct stack_copier *copier, struct btf_types *btf, u32 limit,
+				      u32 cpu_count)
+{
+	*copier = (struct stack_copier){.is_loaded = true,
+					.limit = limit,
+					.scratch_fd = -1,
+					.outputs_fd = -1,
+					.program_fd = -1};
+
+	struct sonde_error *error = load(copier, btf, cpu_count);
+
+	if (error)
+		stack_copier_deinit(copier);
+	return error;
+}
+
+void stack_copier_deinit(struct stack_copier *copier)
+{
+	if (!copier->is_loaded)
+		return;
+	close_indirect(&copier->program_fd);
+	close_indirect(&copier->outputs_fd);
+	close_indirect(&copier->scratch_fd);
+	copier->is_loaded = false;
+}
+
+struct sonde_error *stack_copier_attach(const struct stack_copier *copier,
+					const struct counter *counter)
+{
+	return ioctl(counter->fd, PERF_EVENT_IOC_SET_BPF, copier->program_fd)
+		       ? error_system(errno, "cannot attach the program that copies stacks")
+		       : NULL;
+}
+
+struct sonde_error *stack_copier_set_output(const struct stack_copier *copier,
+					    const struct counter *counter)
+{
+	int errnum = ebpf_map_update(copier->outputs_fd, &counter->cpu, &counter->fd, BPF_ANY);
+
+	return errnum ? ebpf_error(errnum, "cannot direct copied stacks to a ring") : NULL;
+}
+
+struct sonde_error *stack_pages_join(const struct stack_copier *copier,
+				     const struct event_table *events, struct bytes records, u64 sp,
+				     struct joined_stack *stack)
+{
+	struct out *bytes = &stack->bytes;
+	struct record record;
+	struct sample sample;
+
+	bytes->size = 0;
+	stack->has_holes = false;
+	for (size_t at = 0; at < records.size; at += record.size) {
+		record_peek(&record, records.data + at, false);
+		record_identify(&record, events);
+		if (!record_is_stack_page(&record, vec_last(&events->list)) ||
+		    !sample_decode(&record, &sample))
+			continue;
+
+		struct cursor page = cursor_over(sample.raw.data, sample.raw.size, false);
+		u64 page_sp = cursor_u64(&page), address = cursor_u64(&page), offset = address - sp;
+		size_t size = STACK_PAGE_SIZE - address % STACK_PAGE_SIZE;
+		const u8 *data = cursor_take(&page, size);
+
+		if (!data || page_sp != sp || offset > copier->limit)
+			continue;
+		/* Those so far were for a sample that never came. */
+		if (offset < bytes->size)
+			bytes->size = 0;
+		stack->has_holes |= offset > bytes->size;
+		out_repeat(bytes, 0, offset - bytes->size);
+		out_bytes(bytes, data, size);
+	}
+	return out_flush(bytes);
+}

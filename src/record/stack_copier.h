@@ -1,0 +1,74 @@
+/*
+ * Copies a thread's whole user stack at the moment of a sample, with BPF. The kernel's own copy
+ * stops at 64 KB, and at the first page that was never touched.
+ *
+ * Each page that can be read goes into the CPU's ring as a sample of an event of its own, directly
+ * before the sample that it belongs to.
+ */
+#pragma once
+
+#include "kernel/counters.h"
+#include "perfdata/sample.h"
+#include "record/task_layout.h"
+
+enum {
+	STACK_PAGE_SIZE = 4096,
+	/* A stack that is over the limit, or has no known end, gets what the kernel would copy. */
+	STACK_FALLBACK_SIZE = 64 << 10,
+};
+
+/* The raw data of such a sample. The bytes run from `address` to the end of its page. */
+struct stack_page {
+	u64 sp, address;
+	u8 bytes[STACK_PAGE_SIZE];
+};
+
+struct stack_copier {
+	bool is_loaded;
+	u32 limit; /* in bytes */
+	int scratch_fd, outputs_fd, program_fd;
+	struct {
+		s32 mm, thread_pointer, start_stack, sp;
+	} offsets;
+};
+
+/* Needs root, BTF and Linux 5.15, on x86-64 or arm64. After a failure nothing is left to free. */
+MUST_USE struct sonde_error *stack_copier_init(struct stack_copier *copier, struct btf_types *btf,
+					       u32 limit, u32 cpu_count);
+void stack_copier_deinit(struct stack_copier *copier);
+
+/* Makes the samples of a counter bring their stacks. */
+MUST_USE struct sonde_error *stack_copier_attach(const struct stack_copier *copier,
+						 const struct counter *counter);
+
+/* Sends a CPU's pages to this counter of a bpf-output event. */
+MUST_USE struct sonde_error *stack_copier_set_output(const struct stack_copier *copier,
+						     const struct counter *counter);
+
+/* The copying, for use in another program. Its context is in r6; every other register is lost. */
+void stack_copier_emit(const struct stack_copier *copier, struct emitter *emitter);
+
+/* The lowest stack slot that it uses. */
+enum {
+	STACK_COPIER_SLOT = KERNEL_READ_SLOT - 16
+};
+
+struct joined_stack {
+	struct out bytes; /* from the stack pointer up */
+	bool has_holes;	  /* pages that could not be read are zeros */
+};
+
+/* Joins the pages among `records` that were copied from `sp`. */
+MUST_USE struct sonde_error *stack_pages_join(const struct stack_copier *copier,
+					      const struct event_table *events,
+					      struct bytes records, u64 sp,
+					      struct joined_stack *stack);
+
+/* The event that carries pages is the last of the table, and has this name. */
+#define STACK_PAGE_EVENT "sonde-stack-page"
+
+static inline bool record_is_stack_page(const struct record *record,
+					const struct recorded_event *page_event)
+{
+	return page_event && record->event == page_event && record->type == PERF_RECORD_SAMPLE;
+}

@@ -1,0 +1,203 @@
+#include "record/unwinder.h"
+
+#include <sys/stat.h>
+
+#include "perfdata/writer_records.h"
+#include "record/collector.h"
+
+/* A file as it was when first used. */
+struct file_state {
+	bool is_known;
+	struct stat status;
+};
+
+struct sonde_error *unwinder_init(struct unwinder *unwinder, const struct event_table *events,
+				  const struct stack_copier *copier, const char *cache_dir)
+{
+	struct machine_options options = {
+		.search = {.cache_dir = cache_dir, .prefers_cache = true}};
+
+	*unwinder =
+		(struct unwinder){.events = events, .copier = copier, .recording.arch = HOST_ARCH};
+	TRY(machine_create(&unwinder->recording, &options, &unwinder->machine));
+	unwinder->joiner.machine = unwinder->machine;
+	return NULL;
+}
+
+void unwinder_deinit(struct unwinder *unwinder)
+{
+	stack_joiner_deinit(&unwinder->joiner);
+	machine_destroy(TAKE(unwinder->machine));
+	recording_deinit(&unwinder->recording);
+	out_deinit(&unwinder->stack.bytes);
+	vec_deinit(&unwinder->frames.list);
+	vec_deinit(&unwinder->files);
+}
+
+struct sonde_error *unwinder_apply(struct unwinder *unwinder, const struct record *record)
+{
+	if (record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_FORK)
+		stack_joiner_forget(&unwinder->joiner, record_as_task(record).tid);
+	if (record->type == PERF_RECORD_COMM && record_as_comm(record).is_exec)
+		stack_joiner_forget(&unwinder->joiner, record_as_comm(record).tid);
+	if (record->type == PERF_RECORD_LOST)
+		stack_joiner_deinit(&unwinder->joiner);
+	return machine_apply(unwinder->machine, record);
+}
+
+/* We have the file mapped, so if it is overwritten in place, reading it misleads or faults. */
+static struct sonde_error *check_file(struct unwinder *unwinder, struct dso *dso, bool *is_intact)
+{
+	struct binary *binary = dso && dso->kind == DSO_FILE ? dso_binary(dso) : NULL;
+	struct stat now;
+
+	*is_intact = true;
+	if (!binary || stat(binary_object(binary)->path, &now))
+		return NULL;
+	TRY_ALLOC(vec_extend_to(&unwinder->files, dso->index + 1));
+
+	struct file_state *file = &unwinder->files.items[dso->index];
+
+	if (!file->is_known)
+		*file = (struct file_state){true, now};
+	*is_intact = now.st_ino != file->status.st_ino ||
+		     (now.st_size == file->status.st_size &&
+		      !memcmp(&now.st_mtim, &file->status.st_mtim, sizeof(now.st_mtim)));
+	return NULL;
+}
+
+static struct sonde_error *step(struct unwinder *unwinder, const struct thread *thread,
+				struct stack_walk *walk, enum walk_status *status)
+{
+	struct machine *machine = unwinder->machine;
+	bool has_sp = register_is_known(&walk->registers, walk->arch->sp), is_intact = true;
+	struct unwound_frame frame = {walk_ip(walk), has_sp ? walk_sp(walk) : 0,
+				      walk->is_return_address};
+	u32 number;
+
+	TRY(machine_locate(machine, thread, PERF_RECORD_MISC_USER, frame.ip,
+			   frame.is_return_address, &number));
+	if (!machine_location(machine, number)->rule)
+		TRY(check_file(unwinder, machine_location(machine, number)->dso, &is_intact));
+	*status = WALK_NO_FILE;
+	if (is_intact)
+		TRY(machine_walk_step(machine, thread, walk, &number, status));
+	if (number == NO_LOCATION)
+		return NULL;
+	/* A return address of 0 ends a stack, but is also what a page that we lack reads as. */
+	if (*status == WALK_WHOLE && unwinder->stack.has_holes &&
+	    machine_location(machine, number)->rule->kind != RULE_OUTERMOST)
+		*status = WALK_PAST_COPY;
+	TRY_ALLOC(vec_push(&unwinder->frames.list, frame));
+	return NULL;
+}
+
+/* Where we cannot unwind, the kernel's frame-pointer chain is better than nothing. */
+static struct sonde_error *take_kernels_frames(struct words chain, struct unwound_stack *frames)
+{
+	for (size_t i = chain_kernel_length(chain) + 1; i < chain.count; i++)
+		TRY_ALLOC(vec_push(&frames->list, (struct unwound_frame){word_at(chain, i), 0,
+									 frames->list.count}));
+	return NULL;
+}
+
+static struct sonde_error *unwind(struct unwinder *unwinder, const struct sample *sample,
+				  struct bytes pages, enum walk_status *status)
+{
+	bool has_kernels_copy = sample->event->attr.sample_type & PERF_SAMPLE_STACK_USER;
+	struct unwound_stack *frames = &unwinder->frames;
+	struct stack_walk walk;
+	struct thread *thread;
+
+	TRY(machine_sample_thread(unwinder->machine, sample, &thread));
+	*status = sample->user_registers.abi ? WALK_UNSUPPORTED : WALK_WHOLE;
+	if (!sample->user_registers.abi || !walk_begin(&walk, HOST_ARCH, sample))
+		return take_kernels_frames(sample->callchain, frames);
+	unwinder->stack.has_holes = false;
+	if (!has_kernels_copy) {
+		TRY(stack_pages_join(unwinder->copier, unwinder->events, pages, walk_sp(&walk),
+				     &unwinder->stack));
+		walk.stack.bytes = (struct bytes){(u8 *)unwinder->stack.bytes.data,
+						  unwinder->stack.bytes.size};
+	}
+	/* A thread that is leaving or changing its program has registers but no stack. */
+	if (!walk.stack.bytes.size && sample_cpumode(sample) != PERF_RECORD_MISC_USER) {
+		*status = WALK_WHOLE;
+		return NULL;
+	}
+	for (*status = WALK_GOES_ON; *status == WALK_GOES_ON;) {
+		TRY(step(unwinder, thread, &walk, status));
+		if (*status == WALK_GOES_ON && frames->list.count == MAX_STACK_FRAMES)
+			*status = WALK_TOO_DEEP;
+	}
+	frames->is_whole = *status == WALK_WHOLE;
+	if (has_kernels_copy)
+		TRY(stack_joiner_extend(&unwinder->joiner, thread, sample, &walk, *status, frames));
+	*status = frames->is_whole ? WALK_WHOLE : *status;
+	return NULL;
+}
+
+/* Writes the user part of a chain, in at most `room` words. Gives how the stack then ends. */
+static enum walk_status put_frames(struct out *out, const struct unwound_stack *frames, size_t room,
+				   enum walk_status status)
+{
+	vec_foreach(frame, &frames->list) {
+		size_t words = frame->is_return_address ? 1 : 2;
+
+		if (words >= room) {
+			status = WALK_TOO_DEEP;
+			break;
+		}
+		if (!frame->is_return_address)
+			put_u64(out, PERF_CONTEXT_USER);
+		put_u64(out, frame->ip);
+		room -= words;
+	}
+	if (status != WALK_WHOLE)
+		put_u64(out, CONTEXT_CUT);
+	return status;
+}
+
+struct sonde_error *unwinder_rewrite(struct unwinder *unwinder, const struct record *record,
+				     struct bytes pages, struct out *out)
+{
+	enum walk_status status;
+	struct sample sample;
+	size_t state_start, state_end;
+
+	if (!sample_decode(record, &sample))
+		return error_new("the kernel wrote a sample that cannot be decoded");
+	unwinder->frames.list.count = 0;
+	TRY(unwind(unwinder, &sample, pages, &status));
+	locate_user_state(record, &sample, &state_start, &state_end);
+
+	/* The record is: fields, the chain, more fields, the user state, and yet more fields. */
+	const u8 *chain = sample.callchain.data;
+	const u8 *chain_end = chain + sample.callchain.count * sizeof(u64);
+	size_t chain_at = chain - record->data, start = out->size;
+	size_t between = record->data + state_start - chain_end, after = record->size - state_end;
+
+	out_bytes(out, record->data,
+		  chain_at + chain_kernel_length(sample.callchain) * sizeof(u64));
+
+	size_t room = (RECORD_MAX_SIZE - (out->size - start) - between - after) / sizeof(u64);
+
+	unwinder->ends[put_frames(out, &unwinder->frames, room, status)]++;
+
+	u64 count = (out->size - start - chain_at) / sizeof(u64);
+
+	out_bytes(out, chain_end, between);
+	out_bytes(out, record->data + state_end, after);
+	put_record_end(out, start, 0);
+	TRY(out_flush(out));
+	memcpy(out->data + start + chain_at - sizeof(count), &count, sizeof(count));
+	return NULL;
+}
+
+void unwinder_rewrite_attr(struct perf_event_attr *attr)
+{
+	attr->sample_type &= ~(u64)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER);
+	attr->sample_regs_user = 0;
+	attr->exclude_callchain_user = 0;
+	attr->sample_stack_user = STACK_FALLBACK_SIZE; /* see event_was_unwound() */
+}
