@@ -1,6 +1,8 @@
 """Fixtures for every test of the command line. Plain helpers are in support.py."""
 import pytest
 
+pytest.register_assert_rewrite("language_cases", "random_scripts")
+
 
 @pytest.fixture(autouse=True)
 def private_directories(tmp_path, monkeypatch):

@@ -62,7 +62,7 @@ static enum bpf_func_id read_helper(enum pointer_space space, bool is_string)
 	return is_string ? BPF_FUNC_probe_read_kernel_str : BPF_FUNC_probe_read_kernel;
 }
 
-/* Gives the helper's result. A failed read leaves zeros, which count as an empty string. */
+/* Gives the helper's result. A failed read leaves zeros, and gives 0. */
 static struct operand read_memory(struct lowering *lo, struct source_range range,
 				  struct origin origin, struct operand to, struct operand size,
 				  bool is_string)
@@ -87,7 +87,7 @@ static struct operand read_memory(struct lowering *lo, struct source_range range
 		op_branch(code, BPF_JSGE, result, imm(0), done);
 	}
 	count_fault(lo, range, read_failed);
-	op_set(code, result, imm(is_string));
+	op_set(code, result, imm(0));
 	op_label(code, done);
 	return result;
 }
@@ -141,6 +141,12 @@ struct operand lower_load_word(struct lowering *lo, const struct expr *expr)
 	return expr->type->is_signed ? op_extend(lo->code, size, true, value) : value;
 }
 
+/* For an empty string in user memory, kernels before 6.15 give a length of 0 and not of 1. */
+static struct operand at_least_one(struct routine *code, struct operand length)
+{
+	return op_alu(code, BPF_ADD, length, op_alu(code, BPF_RSH, offset_by(length, -1), imm(63)));
+}
+
 /* Gives the length with its zero byte. */
 static struct operand load_string(struct lowering *lo, const struct expr *expr, struct operand to)
 {
@@ -155,7 +161,7 @@ static struct operand load_string(struct lowering *lo, const struct expr *expr, 
 		fault_unless(lo, BPF_JNE, length, imm(expr->value + 1), expr->range,
 			     "a string reached the limit on length and may have been cut; raise "
 			     "max_strlen, or give str() a length");
-	return length;
+	return at_least_one(code, length);
 }
 
 /* Gives how many bytes it wrote. */
@@ -210,7 +216,8 @@ static struct operand load_string_list(struct lowering *lo, const struct expr *e
 			add_offset(lo, to, start, expr->type->size - LIST_STRING_MAX),
 			imm(LIST_STRING_MAX), string);
 
-	op_leave_if(code, BPF_JSLE, length, imm(0), failed);
+	op_leave_if(code, BPF_JSLT, length, imm(0), failed);
+	length = at_least_one(code, length);
 	op_set(code, used,
 	       op_alu(code, BPF_ADD, op_load(code, WORD, SCRATCH_FIELD(lo, laundry)), length));
 	op_update(code, BPF_ADD, count, imm(1));
