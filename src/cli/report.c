@@ -70,7 +70,7 @@ static struct sonde_error *show(struct report_flags *flags, struct session *sess
 	return report_print(session, &flags->report, out);
 }
 
-static struct sonde_error *report(struct report_flags *flags)
+static int report(struct report_flags *flags)
 {
 	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
 	AUTO(session) struct session *session = NULL;
@@ -80,8 +80,21 @@ static struct sonde_error *report(struct report_flags *flags)
 	if (flags->is_inverted)
 		flags->report.graph.order = ORDER_CALLER;
 	flags->input.session.machine.preload = has_stacks ? PRELOAD_INLINES : PRELOAD_NAMES;
-	TRY(input_open(&flags->input, true, &session));
-	return input_finish(session, &out, show(flags, session, &out));
+	flags->input.session.reads_tracepoints = true;
+
+	struct sonde_error *error = input_open(&flags->input, true, &session);
+	struct sonde_error *misuse = report_check_columns(options, NULL);
+
+	/* A key that no report has may be a field of the recording's tracepoints. */
+	if (misuse && !error && !(error = session_look_ahead(session))) {
+		sonde_error_free(misuse);
+		misuse = report_check_columns(options, session);
+	}
+	if (misuse) {
+		sonde_error_free(error);
+		return cli_usage_failure(&report_command, misuse);
+	}
+	return cli_finish(error ?: input_finish(session, &out, show(flags, session, &out)));
 }
 
 static int run(int argc, char **argv)
@@ -95,7 +108,8 @@ static int run(int argc, char **argv)
 			 "the same as --dsos"),
 		OPT_STRING(
 			's', "sort", "KEY,...", &table->sort,
-			"comm, pid, dso, sym, srcline, srcfile, cpu, cgroup\n(default: comm,dso,sym)"),
+			"comm, pid, dso, sym, srcline, srcfile, cpu, cgroup; for\ntracepoints trace, trace_fields, [EVENT.]FIELD[/raw]\n"
+			"(default: comm,dso,sym; trace if all events are tracepoints)"),
 		OPT_STRING(
 			'F', "fields", "KEY,...", &table->fields,
 			"the columns: those keys, overhead, overhead_children,\noverhead_sys, overhead_us, sample, period"),
@@ -125,6 +139,8 @@ static int run(int argc, char **argv)
 		OPT_CALL_SWITCH(
 			0, "group", parse_group, &table->grouping,
 			"show all events side by side; --no-group shows even\nthose of a recorded group apart"),
+		OPT_BOOL(0, "raw-trace", &table->has_raw_fields,
+			 "show tracepoints' fields as plain values"),
 		OPT_BOOL('q', "quiet", &table->is_quiet, "leave out the comment lines"),
 		OPT_BOOL(0, "stdio", &is_stdio, "print text"),
 		OPT_BOOL('D', "dump-raw-trace", &flags.dumps,
@@ -145,8 +161,7 @@ static int run(int argc, char **argv)
 			"--demangle-kernel --disable-order --group-sort-idx --gtk --ignore-callees"),
 		OPT_REFUSED(
 			"--ignore-vmlinux --itrace --mem-mode --mmaps --ns --objdump --percent-type --prefix"),
-		OPT_REFUSED(
-			"--prefix-strip --pretty --raw-trace --samples --show-on-off-events --skip-empty"),
+		OPT_REFUSED("--prefix-strip --pretty --samples --show-on-off-events --skip-empty"),
 		OPT_REFUSED(
 			"--show-ref-call-graph --socket-filter --source --stdio-color --stitch-lbr --tui"),
 		OPT_REFUSED(
@@ -158,14 +173,11 @@ static int run(int argc, char **argv)
 
 	int status = options_parse(&report_command, options, &argc, &argv);
 
-	if (status == OPTIONS_PARSED) {
-		struct sonde_error *misuse =
-			argc ? error_new("unexpected '%s'; name the recording with -i", argv[0])
-			     : report_check_columns(table);
-
-		status = misuse ? cli_usage_failure(&report_command, misuse)
-				: cli_finish(report(&flags));
-	}
+	if (status == OPTIONS_PARSED && argc)
+		status = cli_usage_error(&report_command,
+					 "unexpected '%s'; name the recording with -i", argv[0]);
+	if (status == OPTIONS_PARSED)
+		status = report(&flags);
 	input_flags_deinit(&flags.input);
 	return status;
 }

@@ -43,6 +43,7 @@ static struct sonde_error *script(struct script_flags *flags)
 	options->time_base = flags->counts_from_first	   ? TIME_SINCE_FIRST
 			     : flags->counts_from_previous ? TIME_SINCE_PREVIOUS
 							   : TIME_ABSOLUTE;
+	flags->input.session.reads_tracepoints = true;
 	machine->merges_unmapped = true;
 	machine->preload = !script_may_name_code(options) ? PRELOAD_NOTHING
 			   : options->hides_stacks	  ? PRELOAD_NAMES
@@ -72,6 +73,8 @@ static int run(int argc, char **argv)
 		OPT_BOOL('G', "hide-call-graph", &text->hides_stacks,
 			 "print only the sampled address"),
 		OPT_BOOL(0, "json", &text->is_json, "print one JSON object a line"),
+		OPT_BOOL(0, "kernel-style", &text->has_kernel_style,
+			 "print tracepoints as the kernel does"),
 		OPT_BOOL(0, "ns", &text->shows_nanoseconds, "print times to the nanosecond"),
 		OPT_BOOL(0, "reltime", &flags.counts_from_first,
 			 "count time from the first sample"),

@@ -146,4 +146,5 @@ void session_diagnose(struct session *session, const struct warning_sink *sink)
 	diagnose_losses(session, sink);
 	diagnose_stacks(session, sink);
 	diagnose_names(session, sink);
+	tracepoints_diagnose(&session->tracepoints, sink);
 }

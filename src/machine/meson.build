@@ -11,4 +11,5 @@ engine_sources += files(
   'session.c',
   'stack.c',
   'tasks.c',
+  'tracepoints.c',
 )

@@ -20,6 +20,7 @@ struct sonde_error *session_open(struct session_options *options, struct session
 	if (workers_available() == 1)
 		machine.preload = PRELOAD_NOTHING;
 	TRY(machine_create(&session->reader->recording, &machine, &session->machine));
+	session->tracepoints.machine = session->machine;
 	TRY(error_wrap(filter_bind(&options->filter, &session->reader->recording), "%s",
 		       session->reader->path));
 	*opened = TAKE(session);
@@ -30,10 +31,21 @@ void session_destroy(struct session *session)
 {
 	if (!session)
 		return;
+	tracepoints_deinit(&session->tracepoints);
 	machine_destroy(session->machine);
 	stream_deinit(&session->stream);
 	reader_destroy(session->reader);
 	free(session);
+}
+
+static const char *name_of(struct session *session, const struct recorded_event *event)
+{
+	const struct sonde_tracepoint *tracepoint = tracepoints_find(&session->tracepoints, event);
+	struct arena *arena = &session->reader->recording.arena;
+
+	if (!tracepoint)
+		return event_name_from_attr(&event->attr, arena);
+	return arena_printf(arena, "%s:%s", tracepoint->format.system, tracepoint->format.name);
 }
 
 struct sonde_error *session_name_events(struct session *session)
@@ -45,9 +57,10 @@ struct sonde_error *session_name_events(struct session *session)
 
 		if (session_shows_inlines(session, event, PERF_RECORD_MISC_USER))
 			session->machine->preloader.has_inlines = true;
+		if (session->options->reads_tracepoints || !event->name)
+			TRY(tracepoints_load(&session->tracepoints));
 		if (!event->name)
-			TRY_ALLOC(event->name =
-					  event_name_from_attr(&event->attr, &recording->arena));
+			TRY_ALLOC(event->name = name_of(session, event));
 	}
 	return NULL;
 }
@@ -75,6 +88,10 @@ struct sonde_error *session_next(struct session *session)
 {
 	const struct stream_item *item = &session->stream.item;
 
+	if (unlikely(session->is_item_unread)) {
+		session->is_item_unread = false;
+		return NULL;
+	}
 	do {
 		TRY(stream_next(&session->stream));
 		if (unlikely(!item->record.data)) {
@@ -96,6 +113,17 @@ struct sonde_error *session_next(struct session *session)
 		TRY(session_name_events(session));
 	session->sample_count++;
 	return machine_sample_thread(session->machine, &item->sample, &session->thread);
+}
+
+struct sonde_error *session_look_ahead(struct session *session)
+{
+	const struct record *record = &session->stream.item.record;
+
+	do
+		TRY(session_next(session));
+	while (record->data && record->type != PERF_RECORD_SAMPLE);
+	session->is_item_unread = true;
+	return NULL;
 }
 
 struct sonde_error *session_take_stack(struct session *session)

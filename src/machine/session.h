@@ -3,6 +3,7 @@
 
 #include "machine/filter.h"
 #include "machine/stack.h"
+#include "machine/tracepoints.h"
 #include "perfdata/stream.h"
 
 /* Whether a stack's frames are expanded into the functions that were inlined there. */
@@ -17,7 +18,8 @@ struct session_options {
 	struct machine_options machine;
 	struct sample_filter filter;
 	enum inline_policy inlines;
-	u32 max_frames; /* 0 for no limit */
+	bool reads_tracepoints; /* their fields or their text */
+	u32 max_frames;		/* 0 for no limit */
 	/* Called now and then. `total` is 0 for a pipe, and `done` is UINT64_MAX at the end. */
 	void (*on_progress)(void *context, u64 done, u64 total);
 	void *progress_context;
@@ -34,7 +36,9 @@ struct session {
 	struct reader *reader;
 	struct stream stream; /* stream.item is the current record */
 	struct machine *machine;
-	struct thread *thread; /* of the current sample */
+	struct thread *thread;		/* of the current sample */
+	struct tracepoints tracepoints; /* loaded for every named event, if the options ask */
+	bool is_item_unread;		/* see session_look_ahead() */
 	struct stack_tally tally;
 	u64 sample_count;
 	size_t named_events;
@@ -53,6 +57,10 @@ DEFINE_AUTO(session)
  * and CPUs are passed over. Every event has a name by the first sample, and at the end.
  */
 MUST_USE struct sonde_error *session_next(struct session *session);
+
+/* Reads up to the first sample, by which a pipe has told of its events. It stays the next record.
+ */
+MUST_USE struct sonde_error *session_look_ahead(struct session *session);
 
 /* Gives a name to each event that the recording has left without one. */
 MUST_USE struct sonde_error *session_name_events(struct session *session);

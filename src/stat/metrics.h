@@ -16,4 +16,4 @@ struct metric {
 	const char *unit;
 };
 
-struct metric metric_of(const struct tally *tally, const struct tally_place *place, size_t event);
+struct metric metric_of(const struct tally *tally, const struct tally_place *place, size_t index);

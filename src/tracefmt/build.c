@@ -16,7 +16,7 @@ const char *fmt_copy_name(struct fmt_compiler *compiler, struct span name)
 		       ?: "";
 }
 
-void node_list_add(struct fmt_compiler *compiler, struct node_list *list, const struct node *node)
+void fmt_list_add(struct fmt_compiler *compiler, struct node_list *list, const struct node *node)
 {
 	compiler->is_out_of_memory |= !vec_push(&list->nodes, node);
 }
@@ -27,11 +27,12 @@ static const struct node *keep(struct fmt_compiler *compiler, const struct node 
 		       ?: &no_memory;
 }
 
-const struct node *build_unknown(struct fmt_compiler *compiler, const char *obstacle)
+const struct node *fmt_build_unknown(struct fmt_compiler *compiler, const char *obstacle)
 {
-	return build(compiler,
-		     (struct node){.kind = NODE_UNKNOWN, .obstacle = obstacle, .type = int_type()},
-		     NULL, 0);
+	return fmt_build(
+		compiler,
+		(struct node){.kind = NODE_UNKNOWN, .obstacle = obstacle, .type = int_type()}, NULL,
+		0);
 }
 
 /* How many of its first operands a node always evaluates, and cannot do without. */
@@ -66,14 +67,15 @@ static const struct node *fold(struct fmt_compiler *compiler, const struct node 
 	struct fmt_value value = fmt_evaluate(&evaluation, node);
 
 	if (evaluation.obstacle)
-		return build_unknown(compiler, evaluation.obstacle);
-	return build(compiler,
-		     (struct node){.kind = NODE_CONSTANT, .constant = value, .type = node->type},
-		     NULL, 0);
+		return fmt_build_unknown(compiler, evaluation.obstacle);
+	return fmt_build(
+		compiler,
+		(struct node){.kind = NODE_CONSTANT, .constant = value, .type = node->type}, NULL,
+		0);
 }
 
-const struct node *build(struct fmt_compiler *compiler, struct node node,
-			 const struct node *const *operands, size_t count)
+const struct node *fmt_build(struct fmt_compiler *compiler, struct node node,
+			     const struct node *const *operands, size_t count)
 {
 	node.type = type_resolve(node.type);
 	if (!node.size) {
@@ -89,7 +91,7 @@ const struct node *build(struct fmt_compiler *compiler, struct node node,
 		node.height = MAX(node.height, operands[i]->height + 1);
 		node.weight += operands[i]->weight;
 		if (node.height > FMT_MAX_DEPTH || node.weight > FMT_MAX_WEIGHT)
-			return build_unknown(compiler, "an expression past the limits of size");
+			return fmt_build_unknown(compiler, "an expression past the limits of size");
 	}
 	if (is_foldable(&node))
 		return fold(compiler, &node);
@@ -103,12 +105,13 @@ const struct node *build(struct fmt_compiler *compiler, struct node node,
 static const struct node *build_constant(struct fmt_compiler *compiler, const struct type *type,
 					 struct fmt_value value)
 {
-	return build(compiler,
-		     (struct node){.kind = NODE_CONSTANT, .constant = value, .type = type}, NULL,
-		     0);
+	return fmt_build(compiler,
+			 (struct node){.kind = NODE_CONSTANT, .constant = value, .type = type},
+			 NULL, 0);
 }
 
-const struct node *build_number(struct fmt_compiler *compiler, const struct type *type, u64 bits)
+const struct node *fmt_build_number(struct fmt_compiler *compiler, const struct type *type,
+				    u64 bits)
 {
 	return build_constant(compiler, type,
 			      fmt_number(fmt_wrap(bits, type->size, type->is_signed)));
@@ -129,7 +132,7 @@ static const struct node *unknown_type(struct fmt_compiler *compiler, const stru
 {
 	if (node->kind == NODE_UNKNOWN)
 		return node;
-	return build_unknown(compiler, fmt_copy_name(compiler, span_of(type_name(type).text)));
+	return fmt_build_unknown(compiler, fmt_copy_name(compiler, span_of(type_name(type).text)));
 }
 
 static const struct node *load_as(struct fmt_compiler *compiler, const struct type *type,
@@ -138,13 +141,13 @@ static const struct node *load_as(struct fmt_compiler *compiler, const struct ty
 	return BUILD(compiler, ((struct node){.kind = NODE_LOAD, .type = type}), pointer);
 }
 
-const struct node *build_object(struct fmt_compiler *compiler, const struct type *type,
-				struct fmt_value place)
+const struct node *fmt_build_object(struct fmt_compiler *compiler, const struct type *type,
+				    struct fmt_value place)
 {
 	return load_as(compiler, type, build_constant(compiler, pointer_to(compiler, type), place));
 }
 
-const struct node *build_field(struct fmt_compiler *compiler, const struct trace_field *field)
+const struct node *fmt_build_field(struct fmt_compiler *compiler, const struct trace_field *field)
 {
 	/* Reading BTF takes time, and only the members of a struct are worth it. */
 	struct btf_types *btf = field->kind == FIELD_OPAQUE ? compiler->btf : NULL;
@@ -154,7 +157,8 @@ const struct node *build_field(struct fmt_compiler *compiler, const struct trace
 
 	if (!type)
 		return &no_memory;
-	return build_object(compiler, type, (struct fmt_value){field->offset, end, SPACE_RECORD});
+	return fmt_build_object(compiler, type,
+				(struct fmt_value){field->offset, end, SPACE_RECORD});
 }
 
 static bool is_scalar(const struct type *type)
@@ -172,7 +176,7 @@ static bool is_fixed_field(const struct fmt_compiler *compiler, const struct nod
 	       load->size <= record_size - pointer->constant.bits;
 }
 
-const struct node *build_value(struct fmt_compiler *compiler, const struct node *node)
+const struct node *fmt_build_value(struct fmt_compiler *compiler, const struct node *node)
 {
 	if (node->kind == NODE_LOAD && node->type->kind == TYPE_ARRAY)
 		return retype(compiler, node->operands[0],
@@ -181,13 +185,13 @@ const struct node *build_value(struct fmt_compiler *compiler, const struct node 
 		return unknown_type(compiler, node, node->type);
 	if (node->kind != NODE_LOAD || !is_fixed_field(compiler, node))
 		return node;
-	return build(compiler,
-		     (struct node){.kind = NODE_FIELD,
-				   .size = node->size,
-				   .is_signed = node->is_signed,
-				   .offset = node->operands[0]->constant.bits,
-				   .type = node->type},
-		     NULL, 0);
+	return fmt_build(compiler,
+			 (struct node){.kind = NODE_FIELD,
+				       .size = node->size,
+				       .is_signed = node->is_signed,
+				       .offset = node->operands[0]->constant.bits,
+				       .type = node->type},
+			 NULL, 0);
 }
 
 static bool holds_all_of(const struct type *wide, const struct type *narrow)
@@ -197,41 +201,43 @@ static bool holds_all_of(const struct type *wide, const struct type *narrow)
 	return wide->is_signed && wide->size > narrow->size;
 }
 
-const struct node *build_cast(struct fmt_compiler *compiler, const struct type *type,
-			      const struct node *node)
+const struct node *fmt_build_cast(struct fmt_compiler *compiler, const struct type *type,
+				  const struct node *node)
 {
 	type = type_resolve(type);
-	node = build_value(compiler, node);
+	node = fmt_build_value(compiler, node);
 	if (type->kind == TYPE_VOID)
 		return retype(compiler, node, type);
 	if (!is_scalar(type))
 		return unknown_type(compiler, node, type);
 	if (type->kind == TYPE_BOOL)
-		return retype(compiler, build_not(compiler, build_not(compiler, node)), type);
+		return retype(compiler, fmt_build_not(compiler, fmt_build_not(compiler, node)),
+			      type);
 	if (holds_all_of(type, node->type))
 		return retype(compiler, node, type);
 	return BUILD(compiler, ((struct node){.kind = NODE_CAST, .type = type}), node);
 }
 
-const struct node *build_promoted(struct fmt_compiler *compiler, const struct node *node)
+const struct node *fmt_build_promoted(struct fmt_compiler *compiler, const struct node *node)
 {
-	node = build_value(compiler, node);
+	node = fmt_build_value(compiler, node);
 
 	bool is_narrow = node->type->size < sizeof(s32) || (node->bits && node->bits < 32);
 
 	return is_narrow ? retype(compiler, node, int_type()) : node;
 }
 
-const struct node *build_address(struct fmt_compiler *compiler, const struct node *node)
+const struct node *fmt_build_address(struct fmt_compiler *compiler, const struct node *node)
 {
 	if (node->kind == NODE_LOAD && !node->bits)
 		return retype(compiler, node->operands[0], pointer_to(compiler, node->type));
-	return node->kind == NODE_UNKNOWN ? node : build_unknown(compiler, "a variable's address");
+	return node->kind == NODE_UNKNOWN ? node
+					  : fmt_build_unknown(compiler, "a variable's address");
 }
 
-const struct node *build_target(struct fmt_compiler *compiler, const struct node *pointer)
+const struct node *fmt_build_target(struct fmt_compiler *compiler, const struct node *pointer)
 {
-	pointer = build_value(compiler, pointer);
+	pointer = fmt_build_value(compiler, pointer);
 	if (!type_is_pointer(pointer->type))
 		return unknown_type(compiler, pointer, pointer->type);
 	return load_as(compiler, pointer->type->target, pointer);
@@ -244,8 +250,8 @@ static const struct node *offset_by(struct fmt_compiler *compiler, const struct 
 		     bytes);
 }
 
-const struct node *build_member(struct fmt_compiler *compiler, const struct node *object,
-				struct span name)
+const struct node *fmt_build_member(struct fmt_compiler *compiler, const struct node *object,
+				    struct span name)
 {
 	struct type_member member;
 	struct bit_window window;
@@ -261,7 +267,7 @@ const struct node *build_member(struct fmt_compiler *compiler, const struct node
 
 	sonde_error_free(error);
 	if (is_missing)
-		return build_unknown(compiler, "the layout of a struct");
+		return fmt_build_unknown(compiler, "the layout of a struct");
 
 	struct node load = {.kind = NODE_LOAD, .type = member.type};
 	u64 offset = member.bit_offset / 8;
@@ -275,13 +281,13 @@ const struct node *build_member(struct fmt_compiler *compiler, const struct node
 	}
 	return BUILD(compiler, load,
 		     offset_by(compiler, object->operands[0],
-			       build_number(compiler, ulong_type(compiler), offset)));
+			       fmt_build_number(compiler, ulong_type(compiler), offset)));
 }
 
-const struct node *build_not(struct fmt_compiler *compiler, const struct node *node)
+const struct node *fmt_build_not(struct fmt_compiler *compiler, const struct node *node)
 {
 	return BUILD(compiler, ((struct node){.kind = NODE_NOT, .type = int_type()}),
-		     build_value(compiler, node));
+		     fmt_build_value(compiler, node));
 }
 
 /* C's usual arithmetic conversions, for two promoted operands. */
@@ -300,7 +306,8 @@ static const struct node *stride_of(struct fmt_compiler *compiler, const struct 
 	const struct type *target = type_resolve(pointer->type->target);
 	u64 size = target->kind == TYPE_VOID ? 1 : target->size;
 
-	return size ? build_number(compiler, type_integer(pointer->type->size, true), size) : NULL;
+	return size ? fmt_build_number(compiler, type_integer(pointer->type->size, true), size)
+		    : NULL;
 }
 
 static const struct node *pointer_arithmetic(struct fmt_compiler *compiler, enum node_kind kind,
@@ -311,25 +318,27 @@ static const struct node *pointer_arithmetic(struct fmt_compiler *compiler, enum
 	if (!stride)
 		return unknown_type(compiler, other, pointer->type->target);
 
-	const struct node *count = build_cast(compiler, stride->type, other);
+	const struct node *count = fmt_build_cast(compiler, stride->type, other);
 
 	if (type_is_pointer(other->type))
-		return build_binary(compiler, NODE_DIVIDE,
-				    build_binary(compiler, kind,
-						 build_cast(compiler, stride->type, pointer),
-						 count),
-				    stride);
-	count = build_binary(compiler, kind, build_number(compiler, stride->type, 0), count);
-	return offset_by(compiler, pointer, build_binary(compiler, NODE_MULTIPLY, count, stride));
+		return fmt_build_binary(
+			compiler, NODE_DIVIDE,
+			fmt_build_binary(compiler, kind,
+					 fmt_build_cast(compiler, stride->type, pointer), count),
+			stride);
+	count = fmt_build_binary(compiler, kind, fmt_build_number(compiler, stride->type, 0),
+				 count);
+	return offset_by(compiler, pointer,
+			 fmt_build_binary(compiler, NODE_MULTIPLY, count, stride));
 }
 
-const struct node *build_binary(struct fmt_compiler *compiler, enum node_kind kind,
-				const struct node *left, const struct node *right)
+const struct node *fmt_build_binary(struct fmt_compiler *compiler, enum node_kind kind,
+				    const struct node *left, const struct node *right)
 {
 	struct node node = {.kind = kind, .type = int_type()};
 
-	left = build_promoted(compiler, left);
-	right = build_promoted(compiler, right);
+	left = fmt_build_promoted(compiler, left);
+	right = fmt_build_promoted(compiler, right);
 	if (kind == NODE_LOGICAL_AND || kind == NODE_LOGICAL_OR)
 		return BUILD(compiler, node, left, right);
 	if ((kind == NODE_ADD || kind == NODE_SUBTRACT) && type_is_pointer(left->type))
@@ -346,35 +355,35 @@ const struct node *build_binary(struct fmt_compiler *compiler, enum node_kind ki
 	node.type = kind < NODE_EQUAL ? common : node.type;
 	node.size = common->size;
 	node.is_signed = common->is_signed;
-	return BUILD(compiler, node, build_cast(compiler, common, left),
-		     build_cast(compiler, common, right));
+	return BUILD(compiler, node, fmt_build_cast(compiler, common, left),
+		     fmt_build_cast(compiler, common, right));
 }
 
-const struct node *build_choice(struct fmt_compiler *compiler, const struct node *condition,
-				const struct node *then, const struct node *otherwise)
+const struct node *fmt_build_choice(struct fmt_compiler *compiler, const struct node *condition,
+				    const struct node *then, const struct node *otherwise)
 {
-	condition = build_value(compiler, condition);
-	then = build_promoted(compiler, then);
-	otherwise = build_promoted(compiler, otherwise);
+	condition = fmt_build_value(compiler, condition);
+	then = fmt_build_promoted(compiler, then);
+	otherwise = fmt_build_promoted(compiler, otherwise);
 
 	const struct type *type = type_is_pointer(then->type)	     ? then->type
 				  : type_is_pointer(otherwise->type) ? otherwise->type
 								     : common_type(then, otherwise);
 
-	then = build_cast(compiler, type, then);
-	otherwise = build_cast(compiler, type, otherwise);
+	then = fmt_build_cast(compiler, type, then);
+	otherwise = fmt_build_cast(compiler, type, otherwise);
 	if (condition->kind == NODE_CONSTANT && condition->constant.space == SPACE_NUMBER)
 		return condition->constant.bits ? then : otherwise;
 	return BUILD(compiler, ((struct node){.kind = NODE_CHOICE, .type = type}), condition, then,
 		     otherwise);
 }
 
-const struct node *build_assignment(struct fmt_compiler *compiler, const struct node *target,
-				    const struct node *value)
+const struct node *fmt_build_assignment(struct fmt_compiler *compiler, const struct node *target,
+					const struct node *value)
 {
 	struct node node = {.kind = NODE_STORE, .type = target->type};
 
-	value = build_cast(compiler, target->type, value);
+	value = fmt_build_cast(compiler, target->type, value);
 	if (target->kind == NODE_LOAD && !target->bits)
 		return BUILD(compiler, node, target->operands[0], value);
 	if (target->kind != NODE_LOCAL)

@@ -49,7 +49,7 @@ static bool is_literal(const struct fmt_compiler *compiler, const struct node *n
 	       node->constant.end < compiler->literals.size;
 }
 
-static const struct node *build_table(struct fmt_compiler *compiler, struct name_table table,
+static const struct node *build_table(struct fmt_compiler *compiler, struct value_names table,
 				      const struct node_list *pairs)
 {
 	struct arena *arena = &compiler->types->arena;
@@ -58,7 +58,7 @@ static const struct node *build_table(struct fmt_compiler *compiler, struct name
 	struct fmt_value *names = arena_array(arena, capacity + 1, sizeof(*names));
 
 	if (!fmt_checked(compiler, values) || !fmt_checked(compiler, names))
-		return build_unknown(compiler, "memory");
+		return fmt_build_unknown(compiler, "memory");
 	for (size_t i = 0; i < capacity; i++) {
 		const struct node *value = pairs->nodes.items[2 * i];
 		const struct node *name = pairs->nodes.items[2 * i + 1];
@@ -78,33 +78,35 @@ static const struct node *build_table(struct fmt_compiler *compiler, struct name
 	table.values = values;
 	table.names = names;
 
-	const struct name_table *kept =
+	const struct value_names *kept =
 		fmt_checked(compiler, arena_copy(arena, &table, sizeof(table)));
 
 	if (!kept)
-		return build_unknown(compiler, "memory");
-	return build(compiler, (struct node){.kind = NODE_TABLE, .table = kept, .type = &type_void},
-		     NULL, 0);
+		return fmt_build_unknown(compiler, "memory");
+	return fmt_build(compiler,
+			 (struct node){.kind = NODE_TABLE, .table = kept, .type = &type_void}, NULL,
+			 0);
 }
 
 /* name-table = ("{" [assignment "," assignment] "}" [","])* */
-const struct node *parse_name_table(struct fmt_compiler *compiler, unsigned value_size)
+const struct node *fmt_parse_name_table(struct fmt_compiler *compiler, unsigned value_size)
 {
 	CLEANUP(node_list_deinit) struct node_list pairs = {0};
 
-	while (accept_token(compiler, "{")) {
+	while (fmt_accept(compiler, "{")) {
 		bool is_empty = token_is(compiler->token, "}");
 
 		for (int i = 0; i < 2; i++) {
-			node_list_add(compiler, &pairs,
-				      is_empty ? build_number(compiler, int_type(), 0)
-					       : build_value(compiler, parse_assignment(compiler)));
-			accept_token(compiler, ",");
+			fmt_list_add(compiler, &pairs,
+				     is_empty ? fmt_build_number(compiler, int_type(), 0)
+					      : fmt_build_value(compiler,
+								fmt_parse_assignment(compiler)));
+			fmt_accept(compiler, ",");
 		}
-		expect_token(compiler, "}");
-		accept_token(compiler, ",");
+		fmt_expect(compiler, "}");
+		fmt_accept(compiler, ",");
 	}
-	return build_table(compiler, (struct name_table){.value_size = value_size}, &pairs);
+	return build_table(compiler, (struct value_names){.value_size = value_size}, &pairs);
 }
 
 /* field = name ["[" number "]"]; a probe's array of strings has several locators in one field. */
@@ -115,16 +117,16 @@ static const struct node *parse_locator(struct fmt_compiler *compiler)
 	u64 index = 0;
 
 	if (!field || !field_is_dynamic(field))
-		return syntax_error(compiler, "a dynamic field that the format lacks");
+		return fmt_syntax_error(compiler, "a dynamic field that the format lacks");
 	compiler->token++;
-	if (accept_token(compiler, "[")) {
+	if (fmt_accept(compiler, "[")) {
 		if (span_to_u64(compiler->token->text, 10, &index))
 			compiler->token++;
-		expect_token(compiler, "]");
+		fmt_expect(compiler, "]");
 	}
 	if (index >= field->size / TRACE_LOCATOR_SIZE)
-		return build_unknown(compiler, "an item past the end of an array");
-	return build_object(
+		return fmt_build_unknown(compiler, "an item past the end of an array");
+	return fmt_build_object(
 		compiler, type_integer(TRACE_LOCATOR_SIZE, false),
 		(struct fmt_value){field->offset + index * TRACE_LOCATOR_SIZE, 0, SPACE_RECORD});
 }
@@ -135,16 +137,16 @@ static const struct node *parse_argument(struct fmt_compiler *compiler, const ch
 {
 	switch (parameter) {
 	case '-':
-		compiler->token = token_skip_argument(compiler->token);
+		compiler->token = fmt_skip_argument(compiler->token);
 		return NULL;
 	case 'f':
 		return parse_locator(compiler);
 	case 'T':
-		return parse_name_table(compiler, ends_with(function, "_u64")
-							  ? sizeof(u64)
-							  : compiler->types->word_size);
+		return fmt_parse_name_table(compiler, ends_with(function, "_u64")
+							      ? sizeof(u64)
+							      : compiler->types->word_size);
 	default:
-		return parse_assignment(compiler);
+		return fmt_parse_assignment(compiler);
 	}
 }
 
@@ -154,10 +156,10 @@ static void parse_arguments(struct fmt_compiler *compiler, const char *function,
 	for (size_t i = 0; parameters[i]; i++) {
 		/* A table may have no entries. */
 		if (i && (parameters[i] != 'T' || !token_is(compiler->token, ")")))
-			expect_token(compiler, ",");
+			fmt_expect(compiler, ",");
 		arguments[i] = parse_argument(compiler, function, parameters[i]);
 	}
-	expect_token(compiler, ")");
+	fmt_expect(compiler, ")");
 }
 
 /* Both forms of the flags helper end in a table, but differ in the order of the rest. */
@@ -168,7 +170,7 @@ static const struct node *build_flags(struct fmt_compiler *compiler, struct node
 	const struct node *delimiter = value == first ? second : first;
 
 	if (!is_literal(compiler, delimiter))
-		return build_unknown(compiler, "a delimiter that is not constant");
+		return fmt_build_unknown(compiler, "a delimiter that is not constant");
 	return BUILD(compiler, call, value, delimiter);
 }
 
@@ -182,11 +184,11 @@ static const struct node *parse_primitive(struct fmt_compiler *compiler,
 	parse_arguments(compiler, primitive->name, primitive->parameters, arguments);
 	for (size_t i = 0; primitive->parameters[i]; i++) {
 		if (primitive->parameters[i] == 'e')
-			operands[count++] = build_value(compiler, arguments[i]);
+			operands[count++] = fmt_build_value(compiler, arguments[i]);
 		else if (arguments[i] && arguments[i]->kind == NODE_TABLE)
 			call.table = arguments[i]->table;
 		else if (arguments[i])
-			return build_unknown(compiler, "a table in kernel memory");
+			return fmt_build_unknown(compiler, "a table in kernel memory");
 	}
 	if (primitive->result == RESULT_AS_OPERAND && count)
 		call.type = type_integer(operands[0]->type->size, false);
@@ -196,13 +198,13 @@ static const struct node *parse_primitive(struct fmt_compiler *compiler,
 	if (call.helper == helper_print_flags && count == 2)
 		return build_flags(compiler, call, operands[0], operands[1]);
 
-	const struct node *node = build(compiler, call, operands, count);
+	const struct node *node = fmt_build(compiler, call, operands, count);
 
 	/* A swapped constant must stay one, to serve in a table. */
 	if (call.helper == helper_byte_swap && count && operands[0]->kind == NODE_CONSTANT)
-		return build_number(compiler, call.type,
-				    __builtin_bswap64(operands[0]->constant.bits) >>
-					    (64 - 8 * call.type->size));
+		return fmt_build_number(compiler, call.type,
+					__builtin_bswap64(operands[0]->constant.bits) >>
+						(64 - 8 * call.type->size));
 	return node;
 }
 
@@ -216,16 +218,16 @@ static const struct node *expand(struct fmt_compiler *compiler, const struct def
 	parse_arguments(compiler, definition->name, definition->parameters, arguments);
 	for (size_t i = 0; i < MAX_PARAMETERS; i++) {
 		if (arguments[i])
-			bind_name(compiler, (struct span){&names[i], 1}, arguments[i]);
+			fmt_bind_name(compiler, (struct span){&names[i], 1}, arguments[i]);
 	}
 	compiler->is_out_of_memory |= !fmt_tokenize(span_of(definition->body), &body);
 
 	const struct fmt_token *after = compiler->token;
-	const struct node *node = build_unknown(compiler, definition->name);
+	const struct node *node = fmt_build_unknown(compiler, definition->name);
 
 	if (!compiler->syntax_error && !compiler->is_out_of_memory) {
 		compiler->token = body.list.items;
-		node = build_value(compiler, parse_expression(compiler));
+		node = fmt_build_value(compiler, fmt_parse_expression(compiler));
 		compiler->token = compiler->syntax_error ? compiler->token : after;
 	}
 	compiler->binding_count = outer_bindings;
@@ -237,33 +239,33 @@ static const struct node *parse_printf(struct fmt_compiler *compiler)
 {
 	CLEANUP(node_list_deinit) struct node_list arguments = {0};
 
-	compiler->token = token_skip_argument(compiler->token);
-	expect_token(compiler, ",");
+	compiler->token = fmt_skip_argument(compiler->token);
+	fmt_expect(compiler, ",");
 
-	const struct node *format = build_value(compiler, parse_assignment(compiler));
+	const struct node *format = fmt_build_value(compiler, fmt_parse_assignment(compiler));
 
 	if (!is_literal(compiler, format))
-		return syntax_error(compiler, "a format that is not constant");
+		return fmt_syntax_error(compiler, "a format that is not constant");
 
 	struct span text = {compiler->literals.data + format->constant.bits,
 			    format->constant.end - format->constant.bits};
-	const struct fmt_program *program = parse_conversions(compiler, text, &arguments);
+	const struct fmt_program *program = fmt_parse_conversions(compiler, text, &arguments);
 
-	expect_token(compiler, ")");
+	fmt_expect(compiler, ")");
 	if (!program)
-		return build_unknown(compiler, "memory");
+		return fmt_build_unknown(compiler, "memory");
 	/* The arguments are operands only so that they count towards the limits. */
-	return build(compiler,
-		     (struct node){.kind = NODE_CALL,
-				   .helper = helper_printf,
-				   .program = program,
-				   .type = &type_void},
-		     arguments.nodes.items, arguments.nodes.count);
+	return fmt_build(compiler,
+			 (struct node){.kind = NODE_CALL,
+				       .helper = helper_printf,
+				       .program = program,
+				       .type = &type_void},
+			 arguments.nodes.items, arguments.nodes.count);
 }
 
-const struct node *parse_call(struct fmt_compiler *compiler, struct span name)
+const struct node *fmt_parse_call(struct fmt_compiler *compiler, struct span name)
 {
-	const struct definition *definition = find_definition(name);
+	const struct definition *definition = fmt_find_definition(name);
 
 	if (definition)
 		return expand(compiler, definition);
@@ -273,6 +275,6 @@ const struct node *parse_call(struct fmt_compiler *compiler, struct span name)
 		if (span_is(name, primitives[i].name))
 			return parse_primitive(compiler, &primitives[i]);
 	}
-	skip_to_closing(compiler, ")");
-	return build_unknown(compiler, fmt_copy_name(compiler, name));
+	fmt_skip_to_closing(compiler, ")");
+	return fmt_build_unknown(compiler, fmt_copy_name(compiler, name));
 }

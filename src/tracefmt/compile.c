@@ -132,17 +132,17 @@ static void note_fields(struct fmt_compiler *compiler, const struct fmt_token *f
 /* A fault in one argument ends with it. */
 static const struct node *next_argument(struct fmt_compiler *compiler, struct node_list *arguments)
 {
-	if (!accept_token(compiler, ","))
-		return build_unknown(compiler, "an argument that is missing");
+	if (!fmt_accept(compiler, ","))
+		return fmt_build_unknown(compiler, "an argument that is missing");
 
-	const struct fmt_token *end = token_skip_argument(compiler->token);
-	const struct node *node = build_promoted(compiler, parse_assignment(compiler));
+	const struct fmt_token *end = fmt_skip_argument(compiler->token);
+	const struct node *node = fmt_build_promoted(compiler, fmt_parse_assignment(compiler));
 
 	if (compiler->token != end)
-		node = syntax_error(compiler, "syntax that sonde does not know");
+		node = fmt_syntax_error(compiler, "syntax that sonde does not know");
 	compiler->syntax_error = NULL;
 	compiler->token = end;
-	node_list_add(compiler, arguments, node);
+	fmt_list_add(compiler, arguments, node);
 	return node;
 }
 
@@ -159,7 +159,7 @@ static void complete_conversion(struct fmt_compiler *compiler, const struct dire
 		conversion->precision = next_argument(compiler, arguments);
 	conversion->argument = next_argument(compiler, arguments);
 	note_fields(compiler, first, conversion);
-	conversion->shortcut = find_shortcut(compiler->format->abi, conversion);
+	conversion->shortcut = fmt_find_shortcut(compiler->format->abi, conversion);
 }
 
 /* One block holds the conversions and their text, so that printing touches little memory. */
@@ -182,8 +182,8 @@ static struct fmt_program *pack(struct arena *arena, const struct conversion *co
 	return program;
 }
 
-struct fmt_program *parse_conversions(struct fmt_compiler *compiler, struct span format,
-				      struct node_list *arguments)
+struct fmt_program *fmt_parse_conversions(struct fmt_compiler *compiler, struct span format,
+					  struct node_list *arguments)
 {
 	AUTO_VEC VEC(struct conversion) conversions = {0};
 	AUTO_FREE char *copy = fmt_checked(compiler, strndup(format.text, format.length));
@@ -200,8 +200,8 @@ struct fmt_program *parse_conversions(struct fmt_compiler *compiler, struct span
 		if (!conversion->spec.letter)
 			break;
 	}
-	while (accept_token(compiler, ","))
-		compiler->token = token_skip_argument(compiler->token);
+	while (fmt_accept(compiler, ","))
+		compiler->token = fmt_skip_argument(compiler->token);
 	if (compiler->is_out_of_memory)
 		return NULL;
 	return fmt_checked(compiler, pack(&compiler->types->arena, conversions.items,
@@ -277,7 +277,7 @@ struct sonde_error *fmt_compile(const struct trace_format *format, struct span t
 	TRY_ALLOC(out_text(&quoted));
 
 	struct fmt_program *compiled =
-		parse_conversions(&compiler, span_of(quoted.data), &arguments);
+		fmt_parse_conversions(&compiler, span_of(quoted.data), &arguments);
 	const char *literals = out_text(&compiler.literals);
 	struct bytes kept = {.size = compiler.literals.size};
 

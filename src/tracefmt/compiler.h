@@ -50,38 +50,39 @@ struct fmt_compiler {
 /* Gives what it is given; NULL is noted as a lack of memory. */
 void *fmt_checked(struct fmt_compiler *compiler, const void *allocation);
 const char *fmt_copy_name(struct fmt_compiler *compiler, struct span name);
-void node_list_add(struct fmt_compiler *compiler, struct node_list *list, const struct node *node);
+void fmt_list_add(struct fmt_compiler *compiler, struct node_list *list, const struct node *node);
 
 /* Completes a node that has its kind, its type and any payload. */
-const struct node *build(struct fmt_compiler *compiler, struct node node,
-			 const struct node *const *operands, size_t count);
-#define BUILD(compiler, parent, ...)                                  \
-	build(compiler, parent, (const struct node *[]){__VA_ARGS__}, \
-	      ARRAY_LEN(((const struct node *[]){__VA_ARGS__})))
+const struct node *fmt_build(struct fmt_compiler *compiler, struct node node,
+			     const struct node *const *operands, size_t count);
+#define BUILD(compiler, parent, ...)                                      \
+	fmt_build(compiler, parent, (const struct node *[]){__VA_ARGS__}, \
+		  ARRAY_LEN(((const struct node *[]){__VA_ARGS__})))
 
-const struct node *build_unknown(struct fmt_compiler *compiler, const char *obstacle);
-const struct node *build_number(struct fmt_compiler *compiler, const struct type *type, u64 bits);
+const struct node *fmt_build_unknown(struct fmt_compiler *compiler, const char *obstacle);
+const struct node *fmt_build_number(struct fmt_compiler *compiler, const struct type *type,
+				    u64 bits);
 /* The object of that type at a fixed place. */
-const struct node *build_object(struct fmt_compiler *compiler, const struct type *type,
-				struct fmt_value place);
-const struct node *build_field(struct fmt_compiler *compiler, const struct trace_field *field);
+const struct node *fmt_build_object(struct fmt_compiler *compiler, const struct type *type,
+				    struct fmt_value place);
+const struct node *fmt_build_field(struct fmt_compiler *compiler, const struct trace_field *field);
 
 /* What an expression gives where its value is wanted: an integer or a pointer. */
-const struct node *build_value(struct fmt_compiler *compiler, const struct node *node);
-const struct node *build_promoted(struct fmt_compiler *compiler, const struct node *node);
-const struct node *build_cast(struct fmt_compiler *compiler, const struct type *type,
-			      const struct node *node);
-const struct node *build_address(struct fmt_compiler *compiler, const struct node *node);
-const struct node *build_target(struct fmt_compiler *compiler, const struct node *pointer);
-const struct node *build_member(struct fmt_compiler *compiler, const struct node *object,
-				struct span name);
-const struct node *build_not(struct fmt_compiler *compiler, const struct node *node);
-const struct node *build_binary(struct fmt_compiler *compiler, enum node_kind kind,
-				const struct node *left, const struct node *right);
-const struct node *build_choice(struct fmt_compiler *compiler, const struct node *condition,
-				const struct node *then, const struct node *otherwise);
-const struct node *build_assignment(struct fmt_compiler *compiler, const struct node *target,
-				    const struct node *value);
+const struct node *fmt_build_value(struct fmt_compiler *compiler, const struct node *node);
+const struct node *fmt_build_promoted(struct fmt_compiler *compiler, const struct node *node);
+const struct node *fmt_build_cast(struct fmt_compiler *compiler, const struct type *type,
+				  const struct node *node);
+const struct node *fmt_build_address(struct fmt_compiler *compiler, const struct node *node);
+const struct node *fmt_build_target(struct fmt_compiler *compiler, const struct node *pointer);
+const struct node *fmt_build_member(struct fmt_compiler *compiler, const struct node *object,
+				    struct span name);
+const struct node *fmt_build_not(struct fmt_compiler *compiler, const struct node *node);
+const struct node *fmt_build_binary(struct fmt_compiler *compiler, enum node_kind kind,
+				    const struct node *left, const struct node *right);
+const struct node *fmt_build_choice(struct fmt_compiler *compiler, const struct node *condition,
+				    const struct node *then, const struct node *otherwise);
+const struct node *fmt_build_assignment(struct fmt_compiler *compiler, const struct node *target,
+					const struct node *value);
 
 static inline const struct type *int_type(void)
 {
@@ -100,43 +101,43 @@ static inline const struct type *pointer_to(struct fmt_compiler *compiler, const
 
 /* expressions.c */
 
-const struct node *syntax_error(struct fmt_compiler *compiler, const char *what);
-bool accept_token(struct fmt_compiler *compiler, const char *text);
-void expect_token(struct fmt_compiler *compiler, const char *text);
-void skip_to_closing(struct fmt_compiler *compiler, const char *bracket);
+const struct node *fmt_syntax_error(struct fmt_compiler *compiler, const char *what);
+bool fmt_accept(struct fmt_compiler *compiler, const char *text);
+void fmt_expect(struct fmt_compiler *compiler, const char *text);
+void fmt_skip_to_closing(struct fmt_compiler *compiler, const char *bracket);
 /* Counts one more level of nesting, unless that is too many. Undo it with depth--. */
-MUST_USE bool descend(struct fmt_compiler *compiler);
+MUST_USE bool fmt_descend(struct fmt_compiler *compiler);
 
-const struct node *parse_expression(struct fmt_compiler *compiler);
-const struct node *parse_assignment(struct fmt_compiler *compiler);
+const struct node *fmt_parse_expression(struct fmt_compiler *compiler);
+const struct node *fmt_parse_assignment(struct fmt_compiler *compiler);
 
 /* Whether a type's name starts here. The words of an unknown typedef do not count. */
-bool is_at_type(struct fmt_compiler *compiler, const struct fmt_token *token);
+bool fmt_is_at_type(struct fmt_compiler *compiler, const struct fmt_token *token);
 /* The words of a type, and then its stars. NULL for a type that is not known. */
-const struct type *parse_base_type(struct fmt_compiler *compiler);
-const struct type *parse_stars(struct fmt_compiler *compiler, const struct type *type);
+const struct type *fmt_parse_base_type(struct fmt_compiler *compiler);
+const struct type *fmt_parse_stars(struct fmt_compiler *compiler, const struct type *type);
 
 /* statements.c */
 
-void bind_name(struct fmt_compiler *compiler, struct span name, const struct node *node);
-const struct node *bound_node(const struct fmt_compiler *compiler, struct span name);
+void fmt_bind_name(struct fmt_compiler *compiler, struct span name, const struct node *node);
+const struct node *fmt_bound_node(const struct fmt_compiler *compiler, struct span name);
 /* What follows a '{', with the '}'. */
-const struct node *parse_block(struct fmt_compiler *compiler);
+const struct node *fmt_parse_block(struct fmt_compiler *compiler);
 
 /* calls.c */
 
 /* The arguments after the '(', with the ')'. */
-const struct node *parse_call(struct fmt_compiler *compiler, struct span name);
+const struct node *fmt_parse_call(struct fmt_compiler *compiler, struct span name);
 /* Entries such as `{ 1, "one" }`, up to a closing bracket. Gives a NODE_TABLE. */
-const struct node *parse_name_table(struct fmt_compiler *compiler, unsigned value_size);
+const struct node *fmt_parse_name_table(struct fmt_compiler *compiler, unsigned value_size);
 
 /* shortcuts.c */
 
-struct shortcut find_shortcut(struct trace_abi abi, const struct conversion *conversion);
+struct shortcut fmt_find_shortcut(struct trace_abi abi, const struct conversion *conversion);
 
 /* compile.c */
 
 /* Conversions for a format whose escapes are decoded, from the arguments up to a closing bracket.
  */
-struct fmt_program *parse_conversions(struct fmt_compiler *compiler, struct span format,
-				      struct node_list *arguments);
+struct fmt_program *fmt_parse_conversions(struct fmt_compiler *compiler, struct span format,
+					  struct node_list *arguments);

@@ -59,7 +59,7 @@ static const struct definition definitions[] = {
 	 "names[a]; })"},
 };
 
-const struct definition *find_definition(struct span name)
+const struct definition *fmt_find_definition(struct span name)
 {
 	for (size_t i = 0; i < ARRAY_LEN(definitions); i++) {
 		if (span_is(name, definitions[i].name))

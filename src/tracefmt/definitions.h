@@ -11,4 +11,4 @@ struct definition {
 	const char *body; /* calls the parameters a, b and c */
 };
 
-const struct definition *find_definition(struct span name);
+const struct definition *fmt_find_definition(struct span name);

@@ -1,18 +1,8 @@
 /* Runs a compiled print fmt on one record. */
 #pragma once
 
-#include <sonde/tracefmt.h>
-
-#include "base/intmap.h"
-#include "base/out.h"
 #include "tracefmt/node.h"
-
-/* What is known of the kernel's memory. */
-struct kernel_names {
-	struct intmap strings; /* by address, from printk_formats */
-	sonde_symbol_finder *find_symbol;
-	void *symbol_context;
-};
+#include "tracefmt/tracefmt.h"
 
 struct evaluation {
 	struct trace_abi abi;

@@ -36,19 +36,19 @@ static const struct {
 
 static const struct node *parse_unary(struct fmt_compiler *compiler);
 
-const struct node *syntax_error(struct fmt_compiler *compiler, const char *what)
+const struct node *fmt_syntax_error(struct fmt_compiler *compiler, const char *what)
 {
 	compiler->syntax_error = compiler->syntax_error ?: what;
 	compiler->token = &end_token;
-	return build_unknown(compiler, compiler->syntax_error);
+	return fmt_build_unknown(compiler, compiler->syntax_error);
 }
 
 static const struct node *unexpected(struct fmt_compiler *compiler)
 {
-	return syntax_error(compiler, "syntax that sonde does not know");
+	return fmt_syntax_error(compiler, "syntax that sonde does not know");
 }
 
-bool accept_token(struct fmt_compiler *compiler, const char *text)
+bool fmt_accept(struct fmt_compiler *compiler, const char *text)
 {
 	bool matches = token_is(compiler->token, text);
 
@@ -56,24 +56,24 @@ bool accept_token(struct fmt_compiler *compiler, const char *text)
 	return matches;
 }
 
-void expect_token(struct fmt_compiler *compiler, const char *text)
+void fmt_expect(struct fmt_compiler *compiler, const char *text)
 {
-	if (!accept_token(compiler, text))
+	if (!fmt_accept(compiler, text))
 		unexpected(compiler);
 }
 
-void skip_to_closing(struct fmt_compiler *compiler, const char *bracket)
+void fmt_skip_to_closing(struct fmt_compiler *compiler, const char *bracket)
 {
 	do
-		compiler->token = token_skip_argument(compiler->token);
-	while (accept_token(compiler, ","));
-	expect_token(compiler, bracket);
+		compiler->token = fmt_skip_argument(compiler->token);
+	while (fmt_accept(compiler, ","));
+	fmt_expect(compiler, bracket);
 }
 
-bool descend(struct fmt_compiler *compiler)
+bool fmt_descend(struct fmt_compiler *compiler)
 {
 	if (compiler->depth == FMT_MAX_DEPTH)
-		syntax_error(compiler, "an expression past the limit of nesting");
+		fmt_syntax_error(compiler, "an expression past the limit of nesting");
 	compiler->depth += !compiler->syntax_error;
 	return !compiler->syntax_error;
 }
@@ -108,10 +108,10 @@ static const struct type *find_type(struct fmt_compiler *compiler, struct span n
 		       ?: trace_named_type(compiler->types, compiler->btf, name);
 }
 
-bool is_at_type(struct fmt_compiler *compiler, const struct fmt_token *token)
+bool fmt_is_at_type(struct fmt_compiler *compiler, const struct fmt_token *token)
 {
 	if (token->kind != TOKEN_NAME || token_is(token, "REC") ||
-	    bound_node(compiler, token->text))
+	    fmt_bound_node(compiler, token->text))
 		return false;
 	if (is_tag_keyword(token) || token_is(token, "typeof") || is_type_qualifier(token->text))
 		return true;
@@ -130,12 +130,12 @@ static void skip_qualifiers(struct fmt_compiler *compiler)
 /* The operand of sizeof or typeof: "(" type ")" | unary */
 static const struct type *parse_operand_type(struct fmt_compiler *compiler)
 {
-	if (token_is(compiler->token, "(") && is_at_type(compiler, compiler->token + 1)) {
+	if (token_is(compiler->token, "(") && fmt_is_at_type(compiler, compiler->token + 1)) {
 		compiler->token++;
 
-		const struct type *type = parse_stars(compiler, parse_base_type(compiler));
+		const struct type *type = fmt_parse_stars(compiler, fmt_parse_base_type(compiler));
 
-		expect_token(compiler, ")");
+		fmt_expect(compiler, ")");
 		return type;
 	}
 
@@ -145,10 +145,10 @@ static const struct type *parse_operand_type(struct fmt_compiler *compiler)
 }
 
 /* base-type = "typeof" operand | ("struct" | "union" | "enum") name | c-word+ | name */
-const struct type *parse_base_type(struct fmt_compiler *compiler)
+const struct type *fmt_parse_base_type(struct fmt_compiler *compiler)
 {
 	skip_qualifiers(compiler);
-	if (accept_token(compiler, "typeof") && descend(compiler)) {
+	if (fmt_accept(compiler, "typeof") && fmt_descend(compiler)) {
 		const struct type *type = parse_operand_type(compiler);
 
 		compiler->depth--;
@@ -159,7 +159,7 @@ const struct type *parse_base_type(struct fmt_compiler *compiler)
 
 	if (last > first && token_is(last, "{")) {
 		compiler->token = last + 1;
-		skip_to_closing(compiler, "}");
+		fmt_skip_to_closing(compiler, "}");
 		return NULL;
 	}
 	if (last->kind != TOKEN_NAME) {
@@ -174,9 +174,9 @@ const struct type *parse_base_type(struct fmt_compiler *compiler)
 				       last->text.text + last->text.length - first->text.text});
 }
 
-const struct type *parse_stars(struct fmt_compiler *compiler, const struct type *type)
+const struct type *fmt_parse_stars(struct fmt_compiler *compiler, const struct type *type)
 {
-	for (skip_qualifiers(compiler); accept_token(compiler, "*"); skip_qualifiers(compiler)) {
+	for (skip_qualifiers(compiler); fmt_accept(compiler, "*"); skip_qualifiers(compiler)) {
 		/* Nothing can be read through a pointer to an unknown type, nor added to it. */
 		type = type ?: trace_named_type(compiler->types, NULL, span_of("struct unknown"));
 		type = pointer_to(compiler, type);
@@ -209,9 +209,10 @@ static const struct node *parse_number(struct fmt_compiler *compiler)
 		bool is_signed = !is_unsigned && value <= highest / 2;
 
 		if (is_signed || ((is_unsigned || !is_decimal) && value <= highest))
-			return build_number(compiler, type_integer(sizes[longs], is_signed), value);
+			return fmt_build_number(compiler, type_integer(sizes[longs], is_signed),
+						value);
 	}
-	return build_number(compiler, type_integer(sizeof(u64), false), value);
+	return fmt_build_number(compiler, type_integer(sizeof(u64), false), value);
 }
 
 /* Appends the bytes of the literal at hand to the pool. */
@@ -237,7 +238,7 @@ static const struct node *parse_strings(struct fmt_compiler *compiler)
 	const struct type *type = fmt_checked(
 		compiler, type_new_array(compiler->types, &type_char, place.end - place.bits + 1));
 
-	return build_object(compiler, type ?: &type_void, place);
+	return fmt_build_object(compiler, type ?: &type_void, place);
 }
 
 static const struct node *parse_character(struct fmt_compiler *compiler)
@@ -247,32 +248,32 @@ static const struct node *parse_character(struct fmt_compiler *compiler)
 	take_literal(compiler);
 	if (compiler->literals.size != start + 1)
 		return unexpected(compiler);
-	return build_number(compiler, int_type(), (u8)compiler->literals.data[start]);
+	return fmt_build_number(compiler, int_type(), (u8)compiler->literals.data[start]);
 }
 
 static const struct node *resolve_name(struct fmt_compiler *compiler, struct span name)
 {
-	const struct node *bound = bound_node(compiler, name);
+	const struct node *bound = fmt_bound_node(compiler, name);
 	const struct type *type = NULL;
 	s64 value;
 
 	if (bound || span_is(name, "REC"))
 		return bound ?: &record;
 	if (span_is(name, "true") || span_is(name, "false") || span_is(name, "NULL"))
-		return build_number(compiler, int_type(), span_is(name, "true"));
+		return fmt_build_number(compiler, int_type(), span_is(name, "true"));
 
 	const char *copy = fmt_copy_name(compiler, name);
 
 	if (compiler->btf)
 		sonde_error_free(btf_find_enumerator(compiler->btf, copy, &type, &value));
 	if (!type)
-		return build_unknown(compiler, copy);
+		return fmt_build_unknown(compiler, copy);
 	if (value == (s32)value)
-		return build_number(compiler, int_type(), value);
-	return build_number(compiler,
-			    type_integer(value == (u32)value ? sizeof(u32) : sizeof(u64),
-					 type->is_signed && value < 0),
-			    value);
+		return fmt_build_number(compiler, int_type(), value);
+	return fmt_build_number(compiler,
+				type_integer(value == (u32)value ? sizeof(u32) : sizeof(u64),
+					     type->is_signed && value < 0),
+				value);
 }
 
 /* primary = number | string+ | character | name | name "(" arguments ")" | "(" expression ")"
@@ -290,17 +291,17 @@ static const struct node *parse_primary(struct fmt_compiler *compiler)
 		return parse_character(compiler);
 	case TOKEN_NAME:
 		compiler->token++;
-		return accept_token(compiler, "(") ? parse_call(compiler, token->text)
-						   : resolve_name(compiler, token->text);
+		return fmt_accept(compiler, "(") ? fmt_parse_call(compiler, token->text)
+						 : resolve_name(compiler, token->text);
 	default:
-		if (!accept_token(compiler, "("))
+		if (!fmt_accept(compiler, "("))
 			return unexpected(compiler);
 	}
 
-	const struct node *node =
-		accept_token(compiler, "{") ? parse_block(compiler) : parse_expression(compiler);
+	const struct node *node = fmt_accept(compiler, "{") ? fmt_parse_block(compiler)
+							    : fmt_parse_expression(compiler);
 
-	expect_token(compiler, ")");
+	fmt_expect(compiler, ")");
 	return node;
 }
 
@@ -313,36 +314,37 @@ static const struct node *parse_member(struct fmt_compiler *compiler, const stru
 	struct span name = compiler->token++->text;
 
 	if (node != &record)
-		return build_member(compiler,
-				    is_through_pointer ? build_target(compiler, node) : node, name);
+		return fmt_build_member(
+			compiler, is_through_pointer ? fmt_build_target(compiler, node) : node,
+			name);
 
 	const struct trace_field *field = trace_format_field(compiler->format, name);
 
-	return field ? build_field(compiler, field)
-		     : build_unknown(compiler, fmt_copy_name(compiler, name));
+	return field ? fmt_build_field(compiler, field)
+		     : fmt_build_unknown(compiler, fmt_copy_name(compiler, name));
 }
 
 static const struct node *parse_index(struct fmt_compiler *compiler, const struct node *array)
 {
-	const struct node *index = build_value(compiler, parse_expression(compiler));
+	const struct node *index = fmt_build_value(compiler, fmt_parse_expression(compiler));
 
-	expect_token(compiler, "]");
+	fmt_expect(compiler, "]");
 	if (array->kind == NODE_LIST)
 		return BUILD(compiler,
 			     ((struct node){.kind = NODE_SELECT, .type = array->type->target}),
 			     array, index);
-	return build_target(compiler, build_binary(compiler, NODE_ADD, array, index));
+	return fmt_build_target(compiler, fmt_build_binary(compiler, NODE_ADD, array, index));
 }
 
 /* postfix = primary ("[" expression "]" | "." name | "->" name)* */
 static const struct node *parse_postfix(struct fmt_compiler *compiler)
 {
 	for (const struct node *node = parse_primary(compiler);;) {
-		if (accept_token(compiler, "["))
+		if (fmt_accept(compiler, "["))
 			node = parse_index(compiler, node);
-		else if (accept_token(compiler, "."))
+		else if (fmt_accept(compiler, "."))
 			node = parse_member(compiler, node, false);
-		else if (accept_token(compiler, "->"))
+		else if (fmt_accept(compiler, "->"))
 			node = parse_member(compiler, node, true);
 		else
 			return node;
@@ -362,24 +364,24 @@ static bool is_at_cast(struct fmt_compiler *compiler)
 	    (name[2].kind != TOKEN_PUNCTUATION || token_is(name + 2, "(") ||
 	     token_is(name + 2, "~")))
 		return true;
-	return is_at_type(compiler, name);
+	return fmt_is_at_type(compiler, name);
 }
 
 static const struct node *parse_cast(struct fmt_compiler *compiler)
 {
 	const struct fmt_token *name = ++compiler->token;
-	const struct type *type = parse_stars(compiler, parse_base_type(compiler));
+	const struct type *type = fmt_parse_stars(compiler, fmt_parse_base_type(compiler));
 
-	expect_token(compiler, ")");
+	fmt_expect(compiler, ")");
 
-	const struct node *operand = build_value(compiler, parse_unary(compiler));
+	const struct node *operand = fmt_build_value(compiler, parse_unary(compiler));
 
 	if (type)
-		return build_cast(compiler, type, operand);
+		return fmt_build_cast(compiler, type, operand);
 	/* A constant is written to fit the type it is cast to. Anything else may be cut short. */
 	if (operand->kind == NODE_CONSTANT && (s64)operand->constant.bits >= 0)
 		return operand;
-	return build_unknown(compiler, fmt_copy_name(compiler, name->text));
+	return fmt_build_unknown(compiler, fmt_copy_name(compiler, name->text));
 }
 
 static const struct node *parse_sizeof(struct fmt_compiler *compiler)
@@ -387,28 +389,30 @@ static const struct node *parse_sizeof(struct fmt_compiler *compiler)
 	const struct type *type = parse_operand_type(compiler);
 
 	if (!type || !type->size)
-		return build_unknown(compiler, "the size of a kernel type");
-	return build_number(compiler, ulong_type(compiler), type->size);
+		return fmt_build_unknown(compiler, "the size of a kernel type");
+	return fmt_build_number(compiler, ulong_type(compiler), type->size);
 }
 
 /* unary = ("+" | "-" | "~" | "!" | "*" | "&" | "(" type ")") unary | "sizeof" operand | postfix */
 static const struct node *parse_prefixed(struct fmt_compiler *compiler)
 {
-	if (accept_token(compiler, "+"))
-		return build_promoted(compiler, parse_unary(compiler));
-	if (accept_token(compiler, "-"))
-		return build_binary(compiler, NODE_SUBTRACT, build_number(compiler, int_type(), 0),
-				    parse_unary(compiler));
-	if (accept_token(compiler, "~"))
-		return build_binary(compiler, NODE_XOR, build_number(compiler, int_type(), -1),
-				    parse_unary(compiler));
-	if (accept_token(compiler, "!"))
-		return build_not(compiler, parse_unary(compiler));
-	if (accept_token(compiler, "*"))
-		return build_target(compiler, parse_unary(compiler));
-	if (accept_token(compiler, "&"))
-		return build_address(compiler, parse_unary(compiler));
-	if (accept_token(compiler, "sizeof"))
+	if (fmt_accept(compiler, "+"))
+		return fmt_build_promoted(compiler, parse_unary(compiler));
+	if (fmt_accept(compiler, "-"))
+		return fmt_build_binary(compiler, NODE_SUBTRACT,
+					fmt_build_number(compiler, int_type(), 0),
+					parse_unary(compiler));
+	if (fmt_accept(compiler, "~"))
+		return fmt_build_binary(compiler, NODE_XOR,
+					fmt_build_number(compiler, int_type(), -1),
+					parse_unary(compiler));
+	if (fmt_accept(compiler, "!"))
+		return fmt_build_not(compiler, parse_unary(compiler));
+	if (fmt_accept(compiler, "*"))
+		return fmt_build_target(compiler, parse_unary(compiler));
+	if (fmt_accept(compiler, "&"))
+		return fmt_build_address(compiler, parse_unary(compiler));
+	if (fmt_accept(compiler, "sizeof"))
 		return parse_sizeof(compiler);
 	return is_at_cast(compiler) ? parse_cast(compiler) : parse_postfix(compiler);
 }
@@ -416,7 +420,7 @@ static const struct node *parse_prefixed(struct fmt_compiler *compiler)
 static const struct node *nested(struct fmt_compiler *compiler,
 				 const struct node *(*parse)(struct fmt_compiler *))
 {
-	if (!descend(compiler))
+	if (!fmt_descend(compiler))
 		return unexpected(compiler);
 
 	const struct node *node = parse(compiler);
@@ -441,35 +445,35 @@ static const struct node *parse_binary(struct fmt_compiler *compiler, int lowest
 		if (i == ARRAY_LEN(operators) || operators[i].precedence < lowest)
 			return left;
 		compiler->token++;
-		left = build_binary(compiler, operators[i].kind, left,
-				    parse_binary(compiler, operators[i].precedence + 1));
+		left = fmt_build_binary(compiler, operators[i].kind, left,
+					parse_binary(compiler, operators[i].precedence + 1));
 	}
 }
 
 /* assignment = binary ["=" assignment | "?" [expression] ":" assignment] */
-const struct node *parse_assignment(struct fmt_compiler *compiler)
+const struct node *fmt_parse_assignment(struct fmt_compiler *compiler)
 {
 	const struct node *left = parse_binary(compiler, 0);
 
-	if (accept_token(compiler, "="))
-		return build_assignment(compiler, left, nested(compiler, parse_assignment));
-	if (!accept_token(compiler, "?"))
+	if (fmt_accept(compiler, "="))
+		return fmt_build_assignment(compiler, left, nested(compiler, fmt_parse_assignment));
+	if (!fmt_accept(compiler, "?"))
 		return left;
 
 	const struct node *then =
-		token_is(compiler->token, ":") ? left : nested(compiler, parse_expression);
+		token_is(compiler->token, ":") ? left : nested(compiler, fmt_parse_expression);
 
-	expect_token(compiler, ":");
-	return build_choice(compiler, left, then, nested(compiler, parse_assignment));
+	fmt_expect(compiler, ":");
+	return fmt_build_choice(compiler, left, then, nested(compiler, fmt_parse_assignment));
 }
 
 /* expression = assignment ("," assignment)* */
-const struct node *parse_expression(struct fmt_compiler *compiler)
+const struct node *fmt_parse_expression(struct fmt_compiler *compiler)
 {
-	const struct node *node = parse_assignment(compiler);
+	const struct node *node = fmt_parse_assignment(compiler);
 
-	while (accept_token(compiler, ",")) {
-		const struct node *next = build_value(compiler, parse_assignment(compiler));
+	while (fmt_accept(compiler, ",")) {
+		const struct node *next = fmt_build_value(compiler, fmt_parse_assignment(compiler));
 
 		node = BUILD(compiler, ((struct node){.kind = NODE_BLOCK, .type = next->type}),
 			     node, next);

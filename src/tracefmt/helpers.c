@@ -52,7 +52,7 @@ static void out_literal(struct evaluation *evaluation, struct fmt_value literal)
 }
 
 /* As the kernel shows a value that has no name; but it may be one whose name we could not place. */
-static void out_unnamed(struct evaluation *evaluation, const struct name_table *table, u64 value)
+static void out_unnamed(struct evaluation *evaluation, const struct value_names *table, u64 value)
 {
 	evaluation->missing = evaluation->missing ?: table->unresolved;
 	out_string(evaluation->out, "0x");
@@ -61,7 +61,7 @@ static void out_unnamed(struct evaluation *evaluation, const struct name_table *
 
 struct fmt_value helper_print_symbolic(struct evaluation *evaluation, const struct node *call)
 {
-	const struct name_table *table = call->table;
+	const struct value_names *table = call->table;
 	u64 value = fmt_wrap(operand(evaluation, call, 0), table->value_size, false);
 	size_t start = fmt_text_size(evaluation);
 
@@ -78,7 +78,7 @@ struct fmt_value helper_print_symbolic(struct evaluation *evaluation, const stru
 
 struct fmt_value helper_print_flags(struct evaluation *evaluation, const struct node *call)
 {
-	const struct name_table *table = call->table;
+	const struct value_names *table = call->table;
 	u64 flags = fmt_wrap(operand(evaluation, call, 0), table->value_size, false);
 	struct fmt_value delimiter = {0};
 	size_t start = fmt_text_size(evaluation);

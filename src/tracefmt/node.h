@@ -33,7 +33,7 @@ struct fmt_value {
 };
 
 /* The names of __print_symbolic() and __print_flags(). */
-struct name_table {
+struct value_names {
 	const u64 *values;
 	const struct fmt_value *names; /* literals */
 	u32 count;
@@ -103,7 +103,7 @@ struct node {
 		struct {
 			fmt_helper *helper;
 			union {
-				const struct name_table *table;
+				const struct value_names *table;
 				const struct fmt_program *program;
 			};
 		};

@@ -1,6 +1,8 @@
+#include <ctype.h>
+
 #include "base/digits.h"
+#include "tracefmt/evaluate.h"
 #include "tracefmt/field_text.h"
-#include "tracefmt/tracefmt.h"
 
 enum {
 	PREFETCHED_CONVERSIONS = 8
@@ -119,31 +121,83 @@ static void run(struct evaluation *evaluation, const struct trace_format *format
 	}
 }
 
+/* An evaluation is too large to clear for each record. */
+static inline void start(struct evaluation *evaluation, const struct sonde_tracepoint *tracepoint,
+			 struct bytes record, enum sonde_text_style style, struct out *out)
+{
+	const struct fmt_program *program = tracepoint->programs[style];
+
+	for (size_t i = 0; i < PREFETCHED_CONVERSIONS; i++)
+		__builtin_prefetch(&program->conversions[i]);
+	evaluation->abi = tracepoint->format.abi;
+	evaluation->record = record;
+	evaluation->literals = program->literals;
+	evaluation->names = tracepoint->names;
+	evaluation->is_kernel_style = style == SONDE_STYLE_KERNEL;
+	evaluation->out = out;
+	evaluation->text_start = out->size;
+	evaluation->obstacle = evaluation->missing = NULL;
+	evaluation->is_breaking = false;
+	for (u32 i = 0; i < program->local_count; i++)
+		evaluation->locals[i] = (struct fmt_value){.space = SPACE_UNSET};
+	if (program->frame_size)
+		memset(evaluation->frame, 0, sizeof(evaluation->frame));
+}
+
 const char *tracepoint_print(const struct sonde_tracepoint *tracepoint, struct bytes record,
 			     enum sonde_text_style style, struct out *out)
 {
-	const struct fmt_program *program = tracepoint->programs[style];
-	struct evaluation evaluation; /* too large to clear for each record */
+	struct evaluation evaluation;
 
-	if (unlikely(!program)) {
+	if (unlikely(!tracepoint->programs[style])) {
 		out_fields(out, &tracepoint->format, record);
 		return "a print fmt that can be read";
 	}
-	for (size_t i = 0; i < PREFETCHED_CONVERSIONS; i++)
-		__builtin_prefetch(&program->conversions[i]);
-	evaluation.abi = tracepoint->format.abi;
-	evaluation.record = record;
-	evaluation.literals = program->literals;
-	evaluation.names = tracepoint->names;
-	evaluation.is_kernel_style = style == SONDE_STYLE_KERNEL;
-	evaluation.out = out;
-	evaluation.text_start = out->size;
-	evaluation.obstacle = evaluation.missing = NULL;
-	evaluation.is_breaking = false;
-	for (u32 i = 0; i < program->local_count; i++)
-		evaluation.locals[i] = (struct fmt_value){.space = SPACE_UNSET};
-	if (program->frame_size)
-		memset(evaluation.frame, 0, sizeof(evaluation.frame));
-	run(&evaluation, &tracepoint->format, program->conversions);
+	start(&evaluation, tracepoint, record, style, out);
+	run(&evaluation, &tracepoint->format, tracepoint->programs[style]->conversions);
+	return evaluation.missing;
+}
+
+/* Whether the conversion shows that field alone, after "NAME=" or "NAME: ", and maybe "0x". */
+static bool is_labelled(const struct conversion *conversion, const struct trace_field *field,
+			struct span *prefix)
+{
+	size_t length = strlen(field->name);
+	struct span text = conversion->text;
+
+	if (conversion->field_count != 1 || conversion->fields[0] != field)
+		return false;
+	*prefix = (struct span){text.text + text.length, 0};
+	while (text.length && isalnum((u8)text.text[text.length - 1]))
+		text.length--, prefix->text--, prefix->length++;
+	text = span_trim(text);
+	return text.length > length && strchr("=:", text.text[text.length - 1]) &&
+	       !memcmp(text.text + text.length - 1 - length, field->name, length);
+}
+
+const char *tracepoint_print_field(const struct sonde_tracepoint *tracepoint,
+				   const struct trace_field *field, struct bytes record,
+				   struct out *out)
+{
+	const struct fmt_program *program = tracepoint->programs[SONDE_STYLE_PERF];
+	const struct conversion *conversion = program ? program->conversions : NULL;
+	struct evaluation evaluation;
+	struct span prefix = {0};
+
+	while (conversion && !is_labelled(conversion, field, &prefix))
+		conversion = conversion->spec.letter ? conversion + 1 : NULL;
+	if (!conversion) {
+		out_field_value(out, &tracepoint->format, field, record);
+		return NULL;
+	}
+	start(&evaluation, tracepoint, record, SONDE_STYLE_PERF, out);
+	/* The value may go on in more conversions, as a task's state "%s%s" and a device "%d,%d"
+	 * do. */
+	do {
+		out_bytes(out, prefix.text, prefix.length);
+		convert_in_full(&evaluation, &tracepoint->format, conversion++);
+		prefix = conversion->text;
+	} while (conversion->field_count == 1 && conversion->fields[0] == field &&
+		 !memchr(prefix.text, ' ', prefix.length));
 	return evaluation.missing;
 }

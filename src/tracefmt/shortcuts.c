@@ -99,7 +99,7 @@ static struct shortcut for_text(const struct conversion *conversion)
 	return (struct shortcut){0};
 }
 
-struct shortcut find_shortcut(struct trace_abi abi, const struct conversion *conversion)
+struct shortcut fmt_find_shortcut(struct trace_abi abi, const struct conversion *conversion)
 {
 	if (conversion->width || conversion->precision ||
 	    conversion->spec.precision != CONVERT_ABSENT)

@@ -77,7 +77,7 @@ bool fmt_tokenize(struct span text, struct fmt_tokens *tokens)
 	return vec_push(&tokens->list, (struct fmt_token){TOKEN_END, {text.text, 0}});
 }
 
-const struct fmt_token *token_skip_argument(const struct fmt_token *token)
+const struct fmt_token *fmt_skip_argument(const struct fmt_token *token)
 {
 	for (int depth = 0; token->kind != TOKEN_END; token++) {
 		depth += nesting_change(token);
@@ -109,7 +109,7 @@ size_t fmt_unescape(struct span text, char *bytes)
 		char character = text.text[at++];
 
 		if (character == '\\' && at < text.length) {
-			const char *letter = memchr(letters, text.text[at], strlen(letters));
+			const char *letter = text.text[at] ? strchr(letters, text.text[at]) : NULL;
 
 			character = text.text[at];
 			if (character >= '0' && character <= '7') {

@@ -39,7 +39,7 @@ static inline bool token_is(const struct fmt_token *token, const char *text)
 }
 
 /* The first ',' or closing bracket that is not within brackets opened from `token` on. */
-const struct fmt_token *token_skip_argument(const struct fmt_token *token);
+const struct fmt_token *fmt_skip_argument(const struct fmt_token *token);
 
 /* Writes the bytes that the inside of a literal stands for, and returns how many: never more. */
 size_t fmt_unescape(struct span text, char *bytes);

@@ -14,9 +14,17 @@
 
 #include <sonde/tracefmt.h>
 
+#include "base/intmap.h"
 #include "object/symbols.h"
-#include "tracefmt/evaluate.h"
+#include "tracefmt/format.h"
 #include "types/btf.h"
+
+/* What is known of the kernel's memory. */
+struct kernel_names {
+	struct intmap strings; /* by address, from printk_formats */
+	sonde_symbol_finder *find_symbol;
+	void *symbol_context;
+};
 
 struct sonde_tracepoint {
 	struct trace_format format;
@@ -62,3 +70,8 @@ static inline bool tracepoint_accepts(const struct sonde_tracepoint *tracepoint,
  */
 const char *tracepoint_print(const struct sonde_tracepoint *tracepoint, struct bytes record,
 			     enum sonde_text_style style, struct out *out);
+
+/* The same for one field: what the text shows after "NAME=", or else the plain value. */
+const char *tracepoint_print_field(const struct sonde_tracepoint *tracepoint,
+				   const struct trace_field *field, struct bytes record,
+				   struct out *out);

@@ -16,11 +16,13 @@ engine_sources += files(
   'report_graph.c',
   'report_table.c',
   'report_text.c',
+  'report_trace.c',
   'script.c',
   'script_fields.c',
   'script_frames.c',
   'script_json.c',
   'script_text.c',
+  'script_trace.c',
   'source_text.c',
   'tar.c',
 )

@@ -4,6 +4,7 @@
 
 #include "base/escape.h"
 #include "view/report_text.h"
+#include "view/report_trace.h"
 
 struct row_list {
 	VEC(u32) rows;
@@ -127,12 +128,17 @@ static struct sonde_error *print_tables(struct report_cells *cells, bool has_chi
 struct sonde_error *report_print(struct session *session, const struct report_options *options,
 				 struct out *out)
 {
+	CLEANUP(trace_columns_deinit) struct trace_columns trace = {.session = session};
 	struct report_layout layout;
 	AUTO(profile) struct profile *profile = NULL;
 	CLEANUP(report_cells_deinit)
 	struct report_cells cells = {.options = options, .layout = &layout};
 
-	TRY(report_layout_init(&layout, options, options->has_children));
+	TRY(session_look_ahead(session));
+
+	bool has_children = options->has_children && has_stacks(session_recording(session));
+
+	TRY(report_layout_init(&layout, options, has_children, &trace));
 
 	struct profile_options needs = needs_of(&cells);
 
@@ -143,10 +149,6 @@ struct sonde_error *report_print(struct session *session, const struct report_op
 					 ? " at the times and CPUs asked for"
 					 : "");
 
-	/* A pipe tells of its events only as it is read. Children never change the keys. */
-	bool has_children = options->has_children && has_stacks(session_recording(session));
-
-	TRY(report_layout_init(&layout, options, has_children));
 	cells.profile = profile;
 	cells.has_graphs =
 		options->graph.style != GRAPH_NONE && has_stacks(session_recording(session));

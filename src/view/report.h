@@ -51,6 +51,7 @@ struct report_options {
 	bool has_children;
 	bool shows_samples, shows_period, shows_modes;
 	bool shows_full_paths;
+	bool has_raw_fields; /* a tracepoint's, as plain values */
 	bool hides_unresolved;
 	bool is_relative; /* percentages are of what the filters leave */
 	bool is_quiet;
@@ -61,8 +62,9 @@ struct report_options {
 /* The value of -g, such as "flat,2,callee". */
 MUST_USE struct sonde_error *report_parse_graph(struct graph_options *graph, const char *text);
 
-/* Checks the names in `sort` and `fields`, so that a slip is caught before any reading. */
-MUST_USE struct sonde_error *report_check_columns(const struct report_options *options);
+/* Checks the names in `sort` and `fields`. The session is NULL, or has looked ahead. */
+MUST_USE struct sonde_error *report_check_columns(const struct report_options *options,
+						  struct session *session);
 
 /* Reads the session to its end. */
 MUST_USE struct sonde_error *report_print(struct session *session,

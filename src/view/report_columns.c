@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "view/report_trace.h"
 #include "view/source_text.h"
 
 #define DEFAULT_KEYS "comm,dso,symbol"
@@ -122,6 +123,7 @@ static const struct column columns[] = {
 	{"srcline", "Source:Line", COLUMN_OF_FRAME, render_line, .needs_lines = true},
 	{"srcfile", "Source File", COLUMN_OF_FRAME, render_file, .needs_lines = true},
 	{"cgroup", "Cgroup", COLUMN_OF_SAMPLE, render_cgroup, .is_padded_when_last = true},
+	{"trace", "Trace output", .kind = COLUMN_OF_SAMPLE, .render = render_trace},
 	{"overhead", "Overhead", .kind = COLUMN_SELF},
 	{"overhead_sys", "sys", .kind = COLUMN_SYSTEM},
 	{"overhead_us", "usr", .kind = COLUMN_USER},
@@ -137,14 +139,21 @@ static struct sonde_error *no_such_column(struct span name)
 	for (size_t i = 0; i < ARRAY_LEN(columns); i++)
 		out_printf(&known, "%s%s", i ? ", " : "", columns[i].name);
 	TRY_ALLOC(out_text(&known));
-	return error_new("unknown or unsupported key '%.*s'; the keys are %s", SPAN_ARGS(name),
-			 known.data);
+	return error_new(
+		"unknown or unsupported key '%.*s'; the keys are %s, and the fields of recorded tracepoints",
+		SPAN_ARGS(name), known.data);
 }
 
-static struct sonde_error *add_column(struct column_list *list, const struct column *column)
+bool is_same_column(const struct column *a, const struct column *b)
+{
+	return a == b || (a->fields && b->fields && a->is_raw == b->is_raw &&
+			  !memcmp(a->fields, b->fields, a->event_count * sizeof(*a->fields)));
+}
+
+struct sonde_error *column_list_add(struct column_list *list, const struct column *column)
 {
 	for (size_t i = 0; i < list->count; i++)
-		if (list->items[i] == column)
+		if (is_same_column(list->items[i], column))
 			return NULL;
 	if (list->count == MAX_COLUMNS)
 		return error_new("more than the limit of %d columns", MAX_COLUMNS);
@@ -152,27 +161,33 @@ static struct sonde_error *add_column(struct column_list *list, const struct col
 	return NULL;
 }
 
-static struct sonde_error *add_named(struct column_list *list, const char *names)
+static struct sonde_error *add_all(struct column_list *list, const struct column_list *more)
+{
+	for (size_t i = 0; i < more->count; i++)
+		TRY(column_list_add(list, more->items[i]));
+	return NULL;
+}
+
+static struct sonde_error *add_named(struct trace_columns *trace, struct column_list *list,
+				     const char *names)
 {
 	for (names += strspn(names, ", "); *names; names += strspn(names, ", ")) {
 		struct span name = {names, strcspn(names, ", ")};
 		const struct column *column = columns;
+		struct column_list found = {0};
 
 		while (column < columns + ARRAY_LEN(columns) &&
 		       strncasecmp(column->name, name.text, name.length) != 0)
 			column++;
-		if (column == columns + ARRAY_LEN(columns))
+		if (column < columns + ARRAY_LEN(columns))
+			found.items[found.count++] = column;
+		else if (trace)
+			TRY(add_field_columns(trace, name, &found));
+		if (!found.count)
 			return no_such_column(name);
-		TRY(add_column(list, column));
+		TRY(add_all(list, &found));
 		names += name.length;
 	}
-	return NULL;
-}
-
-static struct sonde_error *add_all(struct column_list *list, const struct column_list *more)
-{
-	for (size_t i = 0; i < more->count; i++)
-		TRY(add_column(list, more->items[i]));
 	return NULL;
 }
 
@@ -183,36 +198,41 @@ static bool replaces_default(const char *names)
 }
 
 struct sonde_error *report_layout_init(struct report_layout *layout,
-				       const struct report_options *options, bool has_children)
+				       const struct report_options *options, bool has_children,
+				       struct trace_columns *trace)
 {
 	*layout = (struct report_layout){0};
 	if (!replaces_default(options->fields)) {
-		TRY(add_named(&layout->order,
+		TRY(add_named(trace, &layout->order,
 			      has_children ? "overhead_children,overhead" : "overhead"));
 		layout->shown = layout->order;
-		TRY(add_named(&layout->shown,
+		TRY(add_named(trace, &layout->shown,
 			      options->shows_modes ? "overhead_sys,overhead_us" : ""));
-		TRY(add_named(&layout->shown, options->shows_samples ? "sample" : ""));
-		TRY(add_named(&layout->shown, options->shows_period ? "period" : ""));
+		TRY(add_named(trace, &layout->shown, options->shows_samples ? "sample" : ""));
+		TRY(add_named(trace, &layout->shown, options->shows_period ? "period" : ""));
 	}
 	if (options->fields)
-		TRY(add_named(&layout->shown,
+		TRY(add_named(trace, &layout->shown,
 			      options->fields + !replaces_default(options->fields)));
 	if (options->sort ? !replaces_default(options->sort) : !replaces_default(options->fields))
-		TRY(add_named(&layout->order, DEFAULT_KEYS));
+		TRY(add_named(trace, &layout->order,
+			      (trace ? default_trace_keys(trace, options) : NULL) ?: DEFAULT_KEYS));
 	if (options->sort)
-		TRY(add_named(&layout->order, options->sort + !replaces_default(options->sort)));
+		TRY(add_named(trace, &layout->order,
+			      options->sort + !replaces_default(options->sort)));
 	TRY(add_all(&layout->shown, &layout->order));
 	TRY(add_all(&layout->order, &layout->shown));
 	for (size_t i = 0; i < layout->order.count; i++)
 		if (column_is_key(layout->order.items[i]))
-			TRY(add_column(&layout->keys, layout->order.items[i]));
+			TRY(column_list_add(&layout->keys, layout->order.items[i]));
 	return layout->shown.count ? NULL : error_new("no column is left to show");
 }
 
-struct sonde_error *report_check_columns(const struct report_options *options)
+struct sonde_error *report_check_columns(const struct report_options *options,
+					 struct session *session)
 {
+	CLEANUP(trace_columns_deinit) struct trace_columns trace = {.session = session};
 	struct report_layout layout;
 
-	return report_layout_init(&layout, options, options->has_children);
+	return report_layout_init(&layout, options, options->has_children, session ? &trace : NULL);
 }

@@ -5,7 +5,7 @@
 #include "view/report.h"
 
 enum {
-	MAX_COLUMNS = 32
+	MAX_COLUMNS = 64
 };
 
 enum column_kind {
@@ -39,6 +39,11 @@ struct column {
 	bool needs_threads, needs_cpus, needs_lines;
 	bool is_symbol;
 	bool is_padded_when_last;
+
+	/* For a tracepoint's field: which it is for each event, or NULL. */
+	const struct trace_field *const *fields;
+	size_t event_count;
+	bool is_raw;
 };
 
 static inline bool column_is_key(const struct column *column)
@@ -46,18 +51,25 @@ static inline bool column_is_key(const struct column *column)
 	return column->kind >= COLUMN_OF_SAMPLE;
 }
 
+bool is_same_column(const struct column *a, const struct column *b);
+
 struct column_list {
 	const struct column *items[MAX_COLUMNS];
 	size_t count;
 };
 
+MUST_USE struct sonde_error *column_list_add(struct column_list *list, const struct column *column);
+
+struct trace_columns;
+
 struct report_layout {
 	struct column_list shown, order, keys;
 };
 
+/* Without `trace`, no field of a tracepoint is a key. */
 MUST_USE struct sonde_error *report_layout_init(struct report_layout *layout,
 						const struct report_options *options,
-						bool has_children);
+						bool has_children, struct trace_columns *trace);
 
 /* A frame's function as a call graph names it. */
 void render_graph_step(const struct subject *subject, struct out *out);

@@ -3,6 +3,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "view/report_graph.h"
+#include "view/report_trace.h"
 
 enum {
 	PERCENT_WIDTH = 8,
@@ -89,17 +90,26 @@ static void place_columns(struct table_printer *printer)
 	for (size_t i = 0; i < layout->shown.count; i++) {
 		const struct column *column = layout->shown.items[i];
 		struct placed_column placed = {column, column->header, 0, 0};
+		const struct trace_field *field =
+			column_field(column, table->events, table->event_count);
 
 		if (has_open_key && settled_value(table->cells, column))
 			continue;
+		if (column->fields && !field)
+			continue;
+		if (field)
+			placed.header = field->name;
 		if (column->kind == COLUMN_SELF && table->has_children)
 			placed.header = "Self";
-		while (column_is_key(column) && layout->keys.items[placed.key] != column)
+		while (column_is_key(column) &&
+		       !is_same_column(layout->keys.items[placed.key], column))
 			placed.key++;
 		placed.width = column_is_key(column)
 				       ? key_width(printer, &placed)
 				       : (int)table->event_count *
 						 (is_count(column) ? COUNT_WIDTH : PERCENT_WIDTH);
+		if (field)
+			placed.width = MAX(placed.width, field_column_width(field));
 		printer->columns[printer->column_count++] = placed;
 	}
 }
@@ -154,7 +164,9 @@ static void print_headers(const struct table_printer *printer)
 
 		out_string(out, i ? separator ?: "  " : "# ");
 		out_padded(out, placed->header, strlen(placed->header),
-			   column_is_key(placed->column) ? -placed->width : placed->width);
+			   column_is_key(placed->column) && !placed->column->fields
+				   ? -placed->width
+				   : placed->width);
 	}
 	out_char(out, '\n');
 	if (separator)
@@ -210,7 +222,10 @@ static void print_line(struct table_printer *printer, u32 number)
 			text = render_weights(printer, placed->column, number);
 		}
 		out_string(printer->out, !separator ? "  " : i ? separator : "");
-		out_padded(printer->out, text.text, text.length, is_padded ? -placed->width : 0);
+		out_padded(printer->out, text.text, text.length,
+			   placed->column->fields ? placed->width
+			   : is_padded		  ? -placed->width
+						  : 0);
 	}
 	out_char(printer->out, '\n');
 }

@@ -70,6 +70,7 @@ struct script_options {
 	bool hides_stacks;
 	bool shows_nanoseconds;
 	bool shows_full_paths;
+	bool has_kernel_style; /* for the text of tracepoints */
 	bool is_json;
 };
 

@@ -172,7 +172,7 @@ struct sonde_error *script_event_fields(const struct script_options *options,
 					 fields[i].remedy ?: "");
 		*chosen &= ~(1ULL << i);
 	}
-	if (kind_of(event) != KIND_TRACEPOINT)
+	if (!event_has_trace(event))
 		*chosen &= ~FIELD(TRACE);
 	if (kind_of(event) != KIND_SOFTWARE || event->attr.config != PERF_COUNT_SW_BPF_OUTPUT)
 		*chosen &= ~FIELD(BPF_OUTPUT);

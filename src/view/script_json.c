@@ -2,7 +2,7 @@
 #include "base/escape.h"
 #include "view/record_text.h"
 #include "view/script_fields.h"
-#include "view/script_printer.h"
+#include "view/script_trace.h"
 
 /* Every object starts with its "type", so every other key has a comma before it. */
 static void print_key(const char *key, struct out *out)
@@ -131,6 +131,8 @@ struct sonde_error *script_json_sample(struct script_printer *printer,
 		print_key("event", out);
 		out_bytes(out, event->name.data, event->name.size);
 	}
+	if (fields & FIELD(TRACE))
+		script_json_trace(printer);
 	print_word_field(fields & FIELD(ADDR), "addr", sample->address, out);
 	print_word_field(fields & FIELD(DATA_SRC), "data_src", sample->data_source, out);
 	print_word_field(fields & FIELD(PHYS_ADDR), "phys_addr", sample->physical_address, out);

@@ -2,7 +2,7 @@
 #include "base/escape.h"
 #include "view/record_text.h"
 #include "view/script_fields.h"
-#include "view/script_printer.h"
+#include "view/script_trace.h"
 
 enum {
 	COMM_WIDTH = 16,
@@ -284,6 +284,8 @@ struct sonde_error *script_text_sample(struct script_printer *printer,
 	}
 	if (fields & FIELD(EVENT))
 		out_bytes(out, event->name.data, event->name.size);
+	if (fields & FIELD(TRACE))
+		script_text_trace(printer);
 	if (unlikely(fields & RARE_EARLY_FIELDS))
 		TRY(print_early_fields(printer, fields, sample));
 	if (event->has_stack) {

@@ -103,7 +103,7 @@ static struct sonde_error *read_row(struct corpus *corpus, struct span line)
 
 struct sonde_error *corpus_init(struct corpus *corpus, const struct corpus_kernel *kernel)
 {
-	struct span archive, rows, line;
+	struct span archive = {0}, rows = {0}, line;
 
 	*corpus = (struct corpus){0};
 	TRY(unpack(corpus, CORPUS_DIRECTORY "/formats/%s.tar.zst", kernel->name, &archive));

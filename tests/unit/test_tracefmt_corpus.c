@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "corpus.h"
+#include "tracefmt/node.h"
 #include "tracefmt/tracefmt.h"
 
 /* Text that differs from the kernel's must say that something is missing, except in these. */

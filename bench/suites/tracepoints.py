@@ -1,0 +1,45 @@
+"""Printing tracepoint records: one at a time beside libtraceevent, and a recording beside perf."""
+import filecmp
+import sys
+from pathlib import Path
+
+import harness
+from harness import ROOT, SONDE
+
+EVENT_COUNT = 3_000_000
+EVENTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit,kmem:kmalloc,kmem:kfree,sched:sched_switch"
+
+
+def print_records() -> None:
+    if not (ROOT.parent / "shared/tracepoints").exists():
+        print("skipped: ../shared/tracepoints is not present", file=sys.stderr)
+        return
+    program = "bench/programs/print_records"
+    harness.run(["ninja", "-C", ROOT / "build", program])
+    result = harness.run(["env", "-C", ROOT, f"build/{program}"])
+    rows, agreed, peer, ours = map(float, result.stdout.split())
+    # The rest are the rows that libtraceevent cannot print, or prints unlike the kernel.
+    harness.agree(agreed > 0.9 * rows, f"only {agreed:.0f} of {rows:.0f} rows have the same text")
+    harness.show_speedup(f"print one of {agreed:,.0f} records, beside libtraceevent", peer, ours, 8,
+                         "ns")
+
+
+def script() -> None:
+    perf, recording = harness.perf_6_12(), Path("tracepoints.data")
+    # Each block is a read and a write, so four events.
+    harness.run([perf, "record", "-m", "64M", "-o", recording, "-e", EVENTS, "dd", "if=/dev/zero",
+                 "of=/dev/null", "bs=1", f"count={EVENT_COUNT // 4}"])
+    commands: list[harness.Command] = [[tool, "script", "-i", recording] for tool in (perf, SONDE)]
+    texts = [Path("tracepoints.perf.txt"), Path("tracepoints.sonde.txt")]
+    for command, text in zip(commands, texts):
+        harness.measure_once(command, text)
+    harness.agree(filecmp.cmp(texts[0], texts[1], shallow=False), f"{texts[0]} and {texts[1]}")
+    peer, ours = harness.measure(*commands, runs=3)
+    harness.show_speedup("script, 3M tracepoint events", peer.wall, ours.wall, 8)
+    for path in (recording, *texts):
+        path.unlink()
+
+
+def run() -> None:
+    print_records()
+    script()
