@@ -2,6 +2,7 @@
 COMMAND(record)
 COMMAND(stat)
 COMMAND(list)
+COMMAND(probe)
 COMMAND(flame)
 COMMAND(export)
 COMMAND(archive)

@@ -1,5 +1,6 @@
 cli_sources += files(
   'archive.c',
+  'event_flag.c',
   'export.c',
   'flame.c',
   'help.c',
@@ -10,6 +11,7 @@ cli_sources += files(
   'options.c',
   'ply.c',
   'scripts.c',
+  'probe.c',
   'stat.c',
   'trace.c',
   'profile_input.c',

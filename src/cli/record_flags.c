@@ -10,11 +10,6 @@ enum {
 	RING_SIZE_MAX = 1 << 30,
 };
 
-static struct sonde_error *parse_events(void *events, const char *value)
-{
-	return event_list_parse(events, value);
-}
-
 static struct sonde_error *parse_filter(void *events, const char *value)
 {
 	return event_list_filter(events, value);
@@ -213,8 +208,9 @@ void record_flags_init(struct record_flags *flags)
 	struct sample_fields *fields = &options->fields;
 	/* clang-format off */
 	const struct option_spec table[] = {
-		OPT_CALL('e', "event", "EVENTS", parse_events, &options->events,
-			 "what to sample (default: cycles, or else cpu-clock)"),
+		OPT_CALL('e', "event", "EVENTS", event_flag_parse, &flags->events,
+			 "what to sample (default: cycles, or else cpu-clock); or a probe\n"
+			 "to make for this run, as in 'uprobe:./app:parse:12 len'"),
 		OPT_CALL(0, "filter", "FILTER", parse_filter, &options->events,
 			 "the kernel's filter for the tracepoints of the last -e"),
 		OPT_CALL_SWITCH(0, "exclude-perf", parse_exclude_self, &options->events,
@@ -305,13 +301,14 @@ void record_flags_init(struct record_flags *flags)
 	/* clang-format on */
 
 	_Static_assert(sizeof(table) <= sizeof(flags->table), "raise RECORD_FLAGS_MAX");
-	*flags = (struct record_flags){0};
+	*flags = (struct record_flags){.events.events = &options->events};
 	memcpy(flags->table, table, sizeof(table));
 }
 
 void record_flags_deinit(struct record_flags *flags)
 {
 	record_options_deinit(&flags->options);
+	event_flag_deinit(&flags->events);
 }
 
 static void print_note(UNUSED void *context, const char *message)

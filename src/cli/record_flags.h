@@ -1,7 +1,7 @@
 /* The flags of `record`, for every command that records. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/event_flag.h"
 #include "record/record.h"
 
 enum {
@@ -11,6 +11,7 @@ enum {
 /* It points into itself, so it must not move. */
 struct record_flags {
 	struct record_options options;
+	struct event_flag events;
 	bool quiet, verbose;
 	/* For OPT_TABLE(). -o and -i are left to the command, since they mean other things to some.
 	 */

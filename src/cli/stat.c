@@ -5,21 +5,17 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "cli/options.h"
+#include "cli/event_flag.h"
 
 struct flags {
 	struct stat_options stat;
 	struct event_list events;
+	struct event_flag event_flag;
 	const char *output, *cgroups;
 	unsigned log_fd, detail;
 	bool appends, counts_nothing, scales, all_user, all_kernel;
 	bool aggregates[AGGREGATE_SOCKET + 1];
 };
-
-static struct sonde_error *add_events(void *events, const char *text)
-{
-	return event_list_parse(events, text);
-}
 
 static struct sonde_error *add_filter(void *events, const char *text)
 {
@@ -36,7 +32,7 @@ static int parse(struct flags *flags, int *argc, char ***argv)
 {
 	struct stat_options *stat = &flags->stat;
 	const struct option_spec options[] = {
-		OPT_CALL('e', "event", "EVENTS", add_events, &flags->events,
+		OPT_CALL('e', "event", "EVENTS", event_flag_parse, &flags->event_flag,
 			 "what to count; see `sonde list`"),
 		OPT_CALL(0, "filter", "FILTER", add_filter, &flags->events,
 			 "count the tracepoints of the last -e only when this holds"),
@@ -196,6 +192,7 @@ static struct sonde_error *count(struct flags *flags, int *status)
 static void flags_deinit(struct flags *flags)
 {
 	event_list_deinit(&flags->events);
+	event_flag_deinit(&flags->event_flag);
 }
 
 static int run(int argc, char **argv)
@@ -205,6 +202,9 @@ static int run(int argc, char **argv)
 			      .log_fd = STDERR_FILENO,
 			      .scales = true};
 	struct stat_options *stat = &flags.stat;
+
+	flags.event_flag.events = &flags.events;
+
 	int status = parse(&flags, &argc, &argv);
 
 	if (status != OPTIONS_PARSED)

@@ -1,5 +1,7 @@
 #include "dwarf/die.h"
 
+#include "base/text.h"
+
 enum {
 	/* Real chains have at most four links. This ends a loop. */
 	INHERITANCE_DEPTH_MAX = 16
@@ -26,6 +28,34 @@ struct sonde_error *unit_root(struct unit *unit, struct die *root)
 {
 	TRY(unit_prepare(unit));
 	return die_read(unit, unit->root, root) ? NULL : unit_damaged(unit, "unit", unit->offset);
+}
+
+enum language unit_language(struct unit *unit)
+{
+	struct die root;
+
+	switch (die_read(unit, unit->root, &root) ? die_number_or(&root, DW_AT_language, 0) : 0) {
+	case DW_LANG_C89:
+	case DW_LANG_C:
+	case DW_LANG_C99:
+	case DW_LANG_C11:
+		return LANGUAGE_C;
+	case DW_LANG_C_plus_plus:
+	case DW_LANG_C_plus_plus_03:
+	case DW_LANG_C_plus_plus_11:
+	case DW_LANG_C_plus_plus_14:
+		return LANGUAGE_CXX;
+	default:
+		return LANGUAGE_OTHER;
+	}
+}
+
+bool unit_is_from_gcc(struct unit *unit)
+{
+	struct die root;
+
+	return die_read(unit, unit->root, &root) &&
+	       starts_with(die_string(&root, DW_AT_producer) ?: "", "GNU ");
 }
 
 static void read_block(struct cursor *cursor, u64 size, struct attribute *attribute)

@@ -29,11 +29,26 @@ static inline bool die_is(const struct die *a, const struct die *b)
 	return a->unit == b->unit && a->offset == b->offset;
 }
 
+/* A number that no other entry of the same debug_info has. */
+static inline u64 die_key(const struct die *die)
+{
+	return (uintptr_t)(die->unit->file->sections[DEBUG_INFO].data + die->offset);
+}
+
 /* The unit must be prepared. */
 MUST_USE bool die_read(struct unit *unit, u64 offset, struct die *die);
 
 /* Prepares the unit, and gives its top entry. */
 MUST_USE struct sonde_error *unit_root(struct unit *unit, struct die *root);
+
+enum language {
+	LANGUAGE_OTHER,
+	LANGUAGE_C,
+	LANGUAGE_CXX,
+};
+
+enum language unit_language(struct unit *unit);
+bool unit_is_from_gcc(struct unit *unit);
 
 /* Reads a value of any form but DW_FORM_implicit_const. */
 void attribute_read(struct unit *unit, struct cursor *cursor, u64 form,

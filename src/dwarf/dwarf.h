@@ -1,6 +1,15 @@
 /*
  * dwarf: what the compiler wrote down about a program. This header gives source lines and inlined
- * frames by address, which is all that a profile needs.
+ * frames by address, which is all that a profile needs. Probes use the others:
+ *
+ *   unit.h, die.h    files, units and their trees of entries
+ *   functions.h      functions with code, and the calls inlined into them
+ *   lines.h          line tables
+ *   outline.h        where each line of each copy of a function begins
+ *   variables.h      what is in scope
+ *   location.h       where a variable is, as a term (term.h)
+ *   debug_types.h    types
+ *   name_index.h     entries by name
  *
  * It reads DWARF 2 to 5 in either byte order, with split units and dwz files, and reads lazily: a
  * unit when an address first falls in it, and its line table only when lines are asked for.

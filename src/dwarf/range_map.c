@@ -37,23 +37,37 @@ void range_map_deinit(struct range_map *map)
 	vec_deinit(&map->entries);
 }
 
-static u32 find(const struct range_map *map, u64 address, bool wants_highest)
+static u32 last_started(const struct range_map *map, u64 address)
 {
-	const struct range_entry *entries = map->entries.items;
-	u32 low = 0, high = map->entries.count, best = RANGE_NONE;
+	u32 low = 0, high = map->entries.count;
 
 	while (low < high) {
 		u32 middle = low + (high - low) / 2;
 
-		if (entries[middle].start <= address)
+		if (map->entries.items[middle].start <= address)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	for (u32 i = low ? low - 1 : RANGE_NONE; (i = still_open(map, i, address)) != RANGE_NONE;
-	     i = entries[i].open)
-		if (best == RANGE_NONE || (entries[i].value > best) == wants_highest)
-			best = entries[i].value;
+	return low ? low - 1 : RANGE_NONE;
+}
+
+const struct range_entry *range_map_next(const struct range_map *map, u64 address,
+					 const struct range_entry *previous)
+{
+	u32 index =
+		still_open(map, previous ? previous->open : last_started(map, address), address);
+
+	return index == RANGE_NONE ? NULL : &map->entries.items[index];
+}
+
+static u32 find(const struct range_map *map, u64 address, bool wants_highest)
+{
+	u32 best = RANGE_NONE;
+
+	for (const struct range_entry *range = NULL; (range = range_map_next(map, address, range));)
+		if (best == RANGE_NONE || (range->value > best) == wants_highest)
+			best = range->value;
 	return best;
 }
 

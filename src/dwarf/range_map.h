@@ -20,6 +20,10 @@ MUST_USE bool range_map_add(struct range_map *map, u64 start, u64 end, u32 value
 void range_map_seal(struct range_map *map);
 void range_map_deinit(struct range_map *map);
 
+/* The next range that holds the address after `previous` (NULL to begin), or NULL. */
+const struct range_entry *range_map_next(const struct range_map *map, u64 address,
+					 const struct range_entry *previous);
+
 /* Of the ranges that hold the address, the lowest and the highest number; or RANGE_NONE. */
 u32 range_map_lowest(const struct range_map *map, u64 address);
 u32 range_map_highest(const struct range_map *map, u64 address);

@@ -117,6 +117,12 @@ MUST_USE bool object_address_to_offset(const struct object *object, u64 address,
 /* The file's bytes from an address to the end of its segment; none if it has none there. */
 struct bytes object_bytes_at(const struct object *object, u64 address);
 
+/*
+ * A program may take over a variable that a library exports, so the library reaches it through a
+ * slot of its GOT. Gives the slot for the variable that holds an address, and where that starts.
+ */
+MUST_USE bool object_variable_slot(struct object *object, u64 address, u64 *slot, u64 *start);
+
 /* Bytes, and the address of the first. */
 struct placed_bytes {
 	struct bytes bytes;

@@ -53,6 +53,7 @@ struct type {
 	bool is_incomplete; /* struct, union, enum: only declared. Array: of unknown length */
 	bool is_variadic;   /* function */
 	bool is_user;	    /* pointer: marked __user */
+	bool is_reference;  /* pointer: a reference of C++ */
 	u32 alignment;	    /* 0 to have type_alignment() work it out */
 	const char *name;   /* without "struct"; NULL if it has none */
 	u64 size;	    /* in bytes; a typedef has its target's */

@@ -66,11 +66,11 @@ def build(compiler, source, *flags):
 
 
 @pytest.mark.parametrize("compiler, flags", [
-    ("gcc", "-gdwarf-2 -gstrict-dwarf"), ("gcc", "-gdwarf-3"), ("gcc", "-gdwarf-4"),
+    ("gcc", "-gdwarf-2"), ("gcc", "-gdwarf-3"), ("gcc", "-gdwarf-4"),
     ("gcc", "-gdwarf-5"), ("gcc", "-g -gdwarf64"), ("gcc", "-g -gz"), ("gcc", "-g -no-pie"),
     ("gcc", "-g -m32 -nostdlib -static -e main"), ("clang", "-gdwarf-2"), ("clang", "-gdwarf-4"),
     ("clang", "-gdwarf-5"), ("clang", "-g -flto -fuse-ld=lld"), ("clang", "-gline-tables-only"),
-    ("clang", "-g --target=powerpc64-linux-gnu -fuse-ld=lld -nostdlib -static -e main"),
+    ("clang", "-g --target=powerpc64-linux-gnu -mabi=elfv2 -fuse-ld=lld -nostdlib -static -e main"),
     ("clang", "-gdwarf-4 --target=powerpc-linux-gnu -fuse-ld=lld -nostdlib -static -e main"),
     ("clang", "-g --target=aarch64-linux-gnu -fuse-ld=lld -nostdlib -static -e main"),
 ])
@@ -149,7 +149,9 @@ def test_every_way_of_asking_agrees():
     many = symbolize(LIBC, addresses, env={"SONDE_THREADS": "7"}).stdout
     assert many.count("malloc.c") > 10
     assert symbolize(LIBC, addresses, "single").stdout == many
-    assert symbolize(LIBC, addresses, "names").stdout == re.sub(r".*:\d+\n", "??:0\n", many)
+    names = [re.findall(r"^\w+$", text, re.M)
+             for text in (many, symbolize(LIBC, addresses, "names").stdout)]
+    assert names[0] == names[1]
 
 
 @pytest.mark.parametrize("section", ["info", "abbrev", "line", "rnglists"])

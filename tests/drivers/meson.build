@@ -1,2 +1,3 @@
 # Small programs that let pytest compare one folder of the engine with another tool.
 executable('symbolize', 'symbolize.c', dependencies: engine)
+executable('round_trip', 'round_trip.c', dependencies: engine)

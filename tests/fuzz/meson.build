@@ -1,6 +1,8 @@
 # One libFuzzer target for each fuzz_NAME.c; tools/fuzz builds and runs them.
 fuzz_targets = []
 fuzz_targets += 'lang'
+fuzz_targets += 'dwarf'
+fuzz_targets += 'probe_spec'
 fuzz_targets += 'tracefmt'
 fuzz_targets += 'tracing_data'
 fuzz_targets += 'demangle'

@@ -1,0 +1,230 @@
+/* The pass that builds the name index. */
+#include "base/interner.h"
+#include "base/workers.h"
+#include "dwarf/name_index.h"
+
+struct sighting {
+	const char *name;
+	u32 offset;
+	u32 size; /* of a record */
+	enum name_kind kind;
+};
+
+struct unit_names {
+	VEC(struct sighting) sightings;
+	struct sonde_error *damage;
+};
+
+struct scan {
+	struct debug_info *info;
+	struct unit_names *units;
+	/* A header's structs recur in every unit, with their names at one address in .debug_str. */
+	struct intmap records_seen[WORKERS_MAX];
+};
+
+struct unit_scan {
+	struct unit_names *names;
+	struct intmap *records_seen;
+	bool is_c;
+	VEC(struct open_function {
+		u32 depth;
+		u64 offset;
+	}) functions; /* around the current entry */
+};
+
+static u64 record_key(u64 name, u32 size)
+{
+	return hash_u64(name) + size;
+}
+
+static struct sonde_error *note(struct unit_scan *scan, enum name_kind kind, const struct die *die,
+				u64 offset)
+{
+	struct sighting sighting = {die_name(die), offset - die->unit->offset, 0, kind};
+
+	if (sighting.name)
+		TRY_ALLOC(vec_push(&scan->names->sightings, sighting));
+	return NULL;
+}
+
+static struct sonde_error *note_record(struct unit_scan *scan, const struct die *die)
+{
+	struct sighting sighting = {die_string(die, DW_AT_name), die->offset - die->unit->offset,
+				    die_number_or(die, DW_AT_byte_size, 0), NAME_RECORD};
+	u64 key = record_key((uintptr_t)sighting.name, sighting.size);
+
+	if (!sighting.name || !sighting.size || intmap_get(scan->records_seen, key))
+		return NULL;
+	TRY_ALLOC(intmap_put(scan->records_seen, key, true));
+	TRY_ALLOC(vec_push(&scan->names->sightings, sighting));
+	return NULL;
+}
+
+/* The function with code that the walk is in, or NULL. */
+static const struct open_function *enclosing(struct unit_scan *scan, const struct die_walk *walk)
+{
+	while (scan->functions.count && vec_last(&scan->functions).depth >= walk->depth)
+		scan->functions.count--;
+	return scan->functions.count ? &vec_last(&scan->functions) : NULL;
+}
+
+static struct sonde_error *visit(struct unit_scan *scan, struct die_walk *walk)
+{
+	const struct open_function *function = enclosing(scan, walk);
+	const struct die *die = &walk->die;
+
+	switch (die_tag(die)) {
+	case DW_TAG_subprogram:
+		/* Only outside C can a function with code lie in the class of one without. */
+		walk->skips_children = scan->is_c && !die->abbrev->has_code;
+		if (!die->abbrev->has_code)
+			return NULL;
+		TRY_ALLOC(vec_push(&scan->functions,
+				   (struct open_function){walk->depth, die->offset}));
+		return note(scan, NAME_FUNCTION, die, die->offset);
+	case DW_TAG_inlined_subroutine:
+		return function ? note(scan, NAME_FUNCTION, die, function->offset) : NULL;
+	case DW_TAG_variable:
+		if (function || die_number_or(die, DW_AT_declaration, false))
+			return NULL;
+		return note(scan, NAME_VARIABLE, die, die->offset);
+	case DW_TAG_structure_type:
+	case DW_TAG_class_type:
+	case DW_TAG_union_type:
+		walk->skips_children = scan->is_c;
+		return note_record(scan, die);
+	case DW_TAG_enumeration_type:
+		walk->skips_children = die->abbrev->has_sibling;
+		return NULL;
+	case DW_TAG_subroutine_type:
+	case DW_TAG_call_site:
+	case DW_TAG_GNU_call_site:
+		walk->skips_children = true;
+		return NULL;
+	default:
+		return NULL;
+	}
+}
+
+static struct sonde_error *scan_unit(struct unit_scan *scan, struct unit *unit)
+{
+	struct die root;
+
+	TRY(unit_contents(unit, &unit));
+	TRY(unit_root(unit, &root));
+	if (unit->end - unit->offset > UINT32_MAX)
+		return unit_damaged(unit, "size of the unit", unit->offset);
+
+	struct die_walk walk = die_walk_below(&root);
+
+	scan->is_c = unit_language(unit) == LANGUAGE_C;
+	while (die_walk_next(&walk))
+		TRY(visit(scan, &walk));
+	return die_walk_error(&walk);
+}
+
+static struct sonde_error *scan_job(void *context, size_t job, unsigned worker)
+{
+	struct scan *scan = context;
+	struct unit_scan unit = {&scan->units[job], &scan->records_seen[worker], .is_c = false};
+
+	unit.names->damage = scan_unit(&unit, &scan->info->file->units.items[job]);
+	vec_deinit(&unit.functions);
+	return NULL;
+}
+
+struct merger {
+	struct interner names;
+	struct intmap numbers; /* of names by their address, plus 1 */
+	struct intmap records;
+	VEC(struct name_entry) latest; /* by name, so as to list a function once for each */
+	struct out *entries;
+};
+
+static void merger_deinit(struct merger *merger)
+{
+	interner_deinit(&merger->names);
+	intmap_deinit(&merger->numbers);
+	intmap_deinit(&merger->records);
+	vec_deinit(&merger->latest);
+}
+
+static struct sonde_error *number_name(struct merger *merger, const struct sighting *sighting,
+				       u32 *number)
+{
+	bool is_record = sighting->kind == NAME_RECORD;
+	u64 key = (u64)(uintptr_t)sighting->name << 1 | is_record;
+
+	*number = intmap_get(&merger->numbers, key) - 1;
+	if (*number != INTERNER_NONE)
+		return NULL;
+
+	struct span name = is_record ? span_of(sighting->name) : name_stem(sighting->name);
+
+	*number = interner_add(&merger->names, name.text, name.length);
+	TRY_ALLOC(*number < UINT32_MAX / NAME_KINDS &&
+		  vec_extend_to(&merger->latest, *number + 1) &&
+		  intmap_put(&merger->numbers, key, *number + 1));
+	return NULL;
+}
+
+static struct sonde_error *merge(struct merger *merger, u32 unit, const struct sighting *sighting)
+{
+	u32 number;
+
+	TRY(number_name(merger, sighting, &number));
+
+	struct name_entry entry = {number * NAME_KINDS + sighting->kind, unit, sighting->offset};
+
+	if (sighting->kind == NAME_RECORD) {
+		if (intmap_get(&merger->records, record_key(number, sighting->size)))
+			return NULL;
+		TRY_ALLOC(intmap_put(&merger->records, record_key(number, sighting->size), true));
+	}
+	if (memcmp(&merger->latest.items[number], &entry, sizeof(entry)) != 0)
+		out_bytes(merger->entries, &entry, sizeof(entry));
+	merger->latest.items[number] = entry;
+	return NULL;
+}
+
+/* In the order of the units, so that the result does not depend on the threads. */
+static struct sonde_error *merge_all(struct scan *scan, struct out *names, struct out *entries,
+				     bool *is_whole)
+{
+	CLEANUP(merger_deinit) struct merger merger = {.entries = entries};
+
+	*is_whole = true;
+	for (size_t i = 0; i < scan->info->file->units.count; i++) {
+		*is_whole &= !scan->units[i].damage;
+		TRY(debug_info_tolerate(scan->info, TAKE(scan->units[i].damage)));
+		vec_foreach(sighting, &scan->units[i].sightings)
+			TRY(merge(&merger, i, sighting));
+	}
+	vec_foreach(name, &merger.names.runs)
+		out_bytes(names, name->data, name->size + 1);
+	TRY(out_flush(names));
+	return out_flush(entries);
+}
+
+static void scan_deinit(struct scan *scan)
+{
+	for (size_t i = 0; scan->units && i < scan->info->file->units.count; i++) {
+		vec_deinit(&scan->units[i].sightings);
+		sonde_error_free(scan->units[i].damage);
+	}
+	for (size_t i = 0; i < ARRAY_LEN(scan->records_seen); i++)
+		intmap_deinit(&scan->records_seen[i]);
+	free(scan->units);
+}
+
+struct sonde_error *name_index_build(struct debug_info *info, struct out *names,
+				     struct out *entries, bool *is_whole)
+{
+	size_t count = info->file->units.count;
+	CLEANUP(scan_deinit)
+	struct scan scan = {info, calloc(count + 1, sizeof(*scan.units)), {{0}}};
+
+	TRY_ALLOC(scan.units);
+	TRY(workers_run(workers_available(), count, scan_job, &scan));
+	return merge_all(&scan, names, entries, is_whole);
+}

@@ -1,0 +1,334 @@
+/* The sites of source lines. */
+#include <ctype.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "base/workers.h"
+#include "dwarf/lines.h"
+#include "probe/names.h"
+#include "probe/sites.h"
+#include "probe/source_text.h"
+
+static bool is_defining_line(const struct copy *copy, const char *file, u32 line)
+{
+	return copy->line == line && copy->file && !strcmp(copy->file, file);
+}
+
+static struct sonde_error *add_site(struct probe_target *target, struct probe_site site,
+				    probe_site_list *sites)
+{
+	site.symbol = symbols_at(target->symbols, site.address);
+	if (!site.instance || !target->options->skips_inlined)
+		TRY_ALLOC(vec_push(sites, site));
+	return NULL;
+}
+
+/* The line on which a function is defined stands for its entry, whatever rows it has. */
+static struct sonde_error *add_entry(struct probe_target *target, const struct outline *outline,
+				     u32 instance, probe_site_list *sites)
+{
+	const struct copy *copy = &outline->copies.items[instance];
+
+	if (!copy->has_entry || !copy->file ||
+	    instance_is_piece(target, outline->function, instance))
+		return NULL;
+	return add_site(target,
+			(struct probe_site){copy->entry, copy->entry_view,
+					    .function = outline->function, instance, copy->file,
+					    copy->line},
+			sites);
+}
+
+/* A piece of a function opens with a row for the function's brace, which has been passed. */
+static bool is_opening_of_piece(const struct probe_target *target, const struct statement *start)
+{
+	const struct symbol *symbol = symbols_at(target->symbols, start->address);
+
+	return !start->view && !start->is_call && symbol && symbol->start == start->address &&
+	       strstr(symbol->name, ".part.");
+}
+
+struct sonde_error *add_line_sites(struct probe_target *target, struct function *function,
+				   u32 instance, probe_site_list *sites)
+{
+	const struct outline *outline;
+
+	TRY(target_outline(target, function, &outline));
+	for (u32 i = 0; i < outline->copies.count; i++)
+		if (instance == INSTANCE_NONE || instance == i)
+			TRY(add_entry(target, outline, i, sites));
+	vec_foreach(start, &outline->starts) {
+		if ((instance != INSTANCE_NONE && start->copy != instance) ||
+		    is_defining_line(&outline->copies.items[start->copy], start->file,
+				     start->line) ||
+		    is_opening_of_piece(target, start))
+			continue;
+		TRY(add_site(target,
+			     (struct probe_site){start->address, start->view, .function = function,
+						 start->copy, start->file, start->line},
+			     sites));
+	}
+	return NULL;
+}
+
+const struct copy *site_copy(const struct probe_target *target, const struct probe_site *site)
+{
+	return &target_known_outline(target, site->function)->copies.items[site->instance];
+}
+
+bool site_relative_line(const struct probe_target *target, const struct probe_site *site, u32 *line)
+{
+	const struct copy *copy = site_copy(target, site);
+
+	*line = site->line - copy->line;
+	return copy->file && site->line >= copy->line && !strcmp(copy->file, site->file);
+}
+
+static struct sonde_error *find_in_functions(struct probe_target *target,
+					     const struct probe_point *point,
+					     probe_site_list *sites)
+{
+	AUTO_VEC probe_site_list copies = {0};
+
+	TRY(find_copies(target, point, true, &copies));
+	vec_foreach(copy, &copies)
+		if (copy->function)
+			TRY(add_line_sites(target, copy->function, copy->instance, sites));
+	if (!sites->count)
+		return error_new("the debug information of %s has no lines for %s", target->name,
+				 point->function);
+	return NULL;
+}
+
+struct file_row {
+	u64 address;
+	u32 line;
+};
+
+struct unit_rows {
+	VEC(struct file_row) rows;
+	struct sonde_error *damage;
+};
+
+struct file_search {
+	struct debug_info *debug;
+	const char *file;
+	struct unit_rows *units;
+};
+
+/* Joining every path of every unit would take longer than all the rest. */
+static bool may_be_file(const char *pattern, const char *name)
+{
+	return name && (!strcmp(basename(pattern), basename(name)) || strpbrk(pattern, "*?["));
+}
+
+static struct sonde_error *find_rows(struct unit *unit, const char *pattern,
+				     struct unit_rows *found)
+{
+	AUTO_VEC VEC(bool) is_wanted = {0};
+	struct line_table *table;
+
+	TRY(unit_files(unit, &table));
+	for (size_t i = 0; i < table->files.count; i++) {
+		const char *path = NULL;
+
+		if (may_be_file(pattern, table->files.items[i].name))
+			TRY(line_table_path(table, i, &path));
+		if (path && path_matches(pattern, path)) {
+			TRY_ALLOC(vec_extend_to(&is_wanted, i + 1));
+			is_wanted.items[i] = true;
+		}
+	}
+	if (is_wanted.count)
+		TRY(unit_lines(unit, &table));
+	vec_foreach(row, &table->rows)
+		if (row->file < is_wanted.count && is_wanted.items[row->file] && row->is_statement)
+			TRY_ALLOC(
+				vec_push(&found->rows, (struct file_row){row->address, row->line}));
+	return NULL;
+}
+
+static struct sonde_error *find_rows_job(void *context, size_t job, UNUSED unsigned worker)
+{
+	struct file_search *search = context;
+
+	search->units[job].damage = find_rows(&search->debug->file->units.items[job], search->file,
+					      &search->units[job]);
+	return NULL;
+}
+
+static void file_search_deinit(struct file_search *search)
+{
+	for (size_t i = 0; search->units && i < search->debug->file->units.count; i++) {
+		vec_deinit(&search->units[i].rows);
+		sonde_error_free(search->units[i].damage);
+	}
+	free(search->units);
+}
+
+/* Widens a range to the nearest lines with rows. Their functions may hold lines that have none. */
+static void widen(const struct file_search *search, u32 *first, u32 *last)
+{
+	u32 below = 0, above = LINE_LAST;
+
+	for (size_t i = 0; i < search->debug->file->units.count; i++) {
+		vec_foreach(row, &search->units[i].rows) {
+			if (row->line < *first)
+				below = MAX(below, row->line);
+			if (row->line > *last)
+				above = MIN(above, row->line);
+		}
+	}
+	*first = below;
+	*last = above;
+}
+
+static struct sonde_error *add_function_at(struct probe_target *target, u64 address,
+					   const char *file, struct intmap *seen,
+					   probe_site_list *sites)
+{
+	struct function *function;
+	size_t kept = sites->count;
+
+	TRY(target_function_at(target, address, &function));
+	if (!function || intmap_get(seen, die_key(&function->die)))
+		return NULL;
+	TRY_ALLOC(intmap_put(seen, die_key(&function->die), true));
+	TRY(add_line_sites(target, function, INSTANCE_NONE, sites));
+	for (size_t i = kept; i < sites->count; i++)
+		if (path_matches(file, sites->items[i].file))
+			sites->items[kept++] = sites->items[i];
+	sites->count = kept;
+	return NULL;
+}
+
+static struct sonde_error *find_in_file(struct probe_target *target,
+					const struct probe_point *point, probe_site_list *sites)
+{
+	size_t count = target->debug->file->units.count;
+	CLEANUP(file_search_deinit) struct file_search search = {target->debug, point->file, NULL};
+	CLEANUP(intmap_deinit) struct intmap seen = {0};
+	u32 first = point->first_line, last = point->last_line;
+
+	TRY_ALLOC(search.units = calloc(count + 1, sizeof(*search.units)));
+	TRY(workers_run(workers_available(), count, find_rows_job, &search));
+	widen(&search, &first, &last);
+	for (size_t i = 0; i < count; i++) {
+		TRY(debug_info_tolerate(target->debug, TAKE(search.units[i].damage)));
+		vec_foreach(row, &search.units[i].rows)
+			if (row->line >= first && row->line <= last)
+				TRY(add_function_at(target, row->address, point->file, &seen,
+						    sites));
+	}
+	if (!sites->count)
+		return error_new("%s has no code from a file %s", target->name, point->file);
+	return NULL;
+}
+
+struct sonde_error *find_line_sites(struct probe_target *target, const struct probe_point *point,
+				    probe_site_list *sites)
+{
+	if (!target->debug)
+		return target_lacks_dwarf(target, "a source line");
+	return point->function ? find_in_functions(target, point, sites)
+			       : find_in_file(target, point, sites);
+}
+
+/* A site's line as the point counts lines. False if the point cannot name it. */
+static bool line_as_in(const struct probe_target *target, const struct probe_point *point,
+		       const struct probe_site *site, u32 *line)
+{
+	*line = site->line;
+	return !point->function || site_relative_line(target, site, line);
+}
+
+/* Inlined copies have no row for the opening brace, so its line stands for the entry. */
+static u32 line_meant(const struct probe_target *target, const struct probe_point *point,
+		      const probe_site_list *sites)
+{
+	u32 line;
+
+	vec_foreach(site, sites)
+		if (line_as_in(target, point, site, &line) && line == point->first_line &&
+		    !site->instance && !site->view &&
+		    site_copy(target, site)->entry == site->address &&
+		    site_relative_line(target, site, &line))
+			return point->first_line - line;
+	return point->first_line;
+}
+
+static struct sonde_error *keep_line(struct probe_target *target, const struct probe_point *point,
+				     probe_site_list *sites)
+{
+	const char *place = point->function ?: point->file;
+	s64 below = -1, above = LINE_LAST;
+	size_t kept = 0;
+	u32 line, meant = line_meant(target, point, sites);
+
+	vec_foreach(site, sites) {
+		if (!line_as_in(target, point, site, &line))
+			continue;
+		if (line == point->first_line || line == meant)
+			sites->items[kept++] = *site;
+		else if (line < point->first_line)
+			below = MAX(below, line);
+		else
+			above = MIN(above, line);
+	}
+	sites->count = kept;
+	if (kept)
+		return NULL;
+	if (below >= 0 && above != LINE_LAST)
+		return error_new("%s has no code; the nearest lines that have are %s:%" PRId64
+				 " and %s:%" PRId64,
+				 point->text, place, below, place, above);
+	if (below < 0 && above == LINE_LAST)
+		return error_new("%s has no code", point->text);
+	return error_new("%s has no code; the nearest line that has is %s:%" PRId64, point->text,
+			 place, below >= 0 ? below : above);
+}
+
+/* A pattern cannot hold spaces, so those of the line are ignored. */
+static struct sonde_error *line_matches(struct span line, const char *pattern, bool *matches)
+{
+	CLEANUP(out_deinit) struct out text = {0};
+
+	for (size_t i = 0; i < line.length; i++)
+		if (!isspace((u8)line.text[i]))
+			out_char(&text, line.text[i]);
+	TRY_ALLOC(out_text(&text));
+	*matches = !fnmatch(pattern, out_text(&text), 0) || !strcmp(pattern, out_text(&text));
+	return NULL;
+}
+
+static struct sonde_error *keep_matching(struct probe_target *target,
+					 const struct probe_point *point, probe_site_list *sites)
+{
+	CLEANUP(source_text_deinit) struct source_text source = {0};
+	size_t kept = 0;
+
+	vec_foreach(site, sites) {
+		bool matches;
+		u32 line;
+
+		if (!line_as_in(target, point, site, &line))
+			continue;
+		TRY(source_text_load(&source, target, site->file));
+		TRY(line_matches(source_text_line(&source, site->line), point->pattern, &matches));
+		if (matches)
+			sites->items[kept++] = *site;
+	}
+	sites->count = kept;
+	return kept ? NULL
+		    : error_new("no line of %s that has code matches '%s', which must cover the "
+				"whole line",
+				point->function ?: point->file, point->pattern);
+}
+
+struct sonde_error *find_sites_of_lines(struct probe_target *target,
+					const struct probe_point *point, probe_site_list *sites)
+{
+	TRY(find_line_sites(target, point, sites));
+	return point->pattern ? keep_matching(target, point, sites)
+			      : keep_line(target, point, sites);
+}

@@ -1,0 +1,52 @@
+/* The probe events that some requests come to, before any is added. */
+#pragma once
+
+#include "base/interner.h"
+#include "probe/sites.h"
+
+enum {
+	PROBE_SITES_DEFAULT_MAX = 1 << 16
+};
+
+struct planned_site {
+	const char *place;     /* "/bin/app:0x1139" or "_text+4096" */
+	const char *arguments; /* each after a space */
+	const char *label;     /* "work+12" */
+	bool is_added;
+};
+
+/* Sites share an event when their arguments have the same names and types. */
+struct planned_event {
+	const char *group, *name;
+	bool is_kernel, is_return;
+	/* It takes the sites that an earlier event of the same name cannot, so it gets a number. */
+	bool is_variant;
+	const char *description; /* "work:4 in /bin/app with len" */
+	VEC(struct planned_site) sites;
+};
+
+/* Set the first group of fields, and zero the rest. It does not refer to its targets. */
+struct probe_plan {
+	u64 sites_max;		/* for one request */
+	const char *group;	/* for requests that name none; NULL for perf's choice */
+	bool one_site_an_event; /* for a kernel before 5.4 */
+	bool prefers_symbols;	/* "vfs_read+4" to "_text+N", for definitions that go elsewhere */
+
+	VEC(struct planned_event) events;
+	struct arena arena;
+};
+
+MUST_USE struct sonde_error *probe_plan_add(struct probe_plan *plan, struct probe_target *target,
+					    const struct probe_request *request);
+
+/*
+ * Makes names unique among themselves and `taken`, which holds "GROUP:NAME" strings and gains
+ * theirs. Without `force`, a name that was taken already is an error.
+ */
+MUST_USE struct sonde_error *probe_plan_settle_names(struct probe_plan *plan,
+						     struct interner *taken, bool force);
+void probe_plan_deinit(struct probe_plan *plan);
+
+/* A line for uprobe_events or kprobe_events, without its newline. */
+void out_definition(struct out *out, const struct planned_event *event,
+		    const struct planned_site *site);
