@@ -37,15 +37,30 @@ static inline u64 hex_characters(u32 value)
 	return nibbles + EACH_BYTE('0') + is_letter * ('a' - '0' - 10);
 }
 
+static inline int hex_length(u64 value)
+{
+	return HEX_DIGITS_MAX - __builtin_clzll(value | 1) / 4;
+}
+
 /* With leading zeros to at least `min_digits`, which is at most HEX_DIGITS_MAX. */
 static inline char *put_hex(char *to, u64 value, int min_digits)
 {
-	int count = MAX(HEX_DIGITS_MAX - __builtin_clzll(value | 1) / 4, min_digits);
+	int count = MAX(hex_length(value), min_digits);
 
 	value <<= 4 * (HEX_DIGITS_MAX - count);
 	put_characters(to, hex_characters(value >> 32));
-	put_characters(to + DIGITS_PER_WORD, hex_characters(value));
+	if (count > DIGITS_PER_WORD)
+		put_characters(to + DIGITS_PER_WORD, hex_characters(value));
 	return to + count;
+}
+
+static inline int decimal_length(u64 value)
+{
+	int length = 1;
+
+	for (; value >= 10000; value /= 10000)
+		length += 4;
+	return length + (value >= 10) + (value >= 100) + (value >= 1000);
 }
 
 /*
@@ -62,27 +77,32 @@ static inline u64 decimal_digits(u32 value)
 	return tens << 8 | (twos - 10 * tens);
 }
 
-/* For a number below 10^8, and `min_digits` at most DIGITS_PER_WORD. */
-static inline char *put_small_decimal(char *to, u32 value, int min_digits)
+/* Exactly `count` digits, 1 to DIGITS_PER_WORD, of a number that has no more. */
+static inline char *put_few_digits(char *to, u32 value, int count)
 {
-	u64 digits = decimal_digits(value);
-	int count = MAX(DIGITS_PER_WORD - __builtin_clzll(digits | 1) / 8, min_digits);
-
-	put_characters(to, (digits + EACH_BYTE('0')) << 8 * (DIGITS_PER_WORD - count));
+	put_characters(to, (decimal_digits(value) + EACH_BYTE('0'))
+				   << 8 * (DIGITS_PER_WORD - count));
 	return to + count;
 }
 
 static inline char *put_decimal(char *to, u64 value)
 {
+	if (value < 10) {
+		*to = '0' + value;
+		return to + 1;
+	}
 	if (likely(value < TEN_TO_THE_8))
-		return put_small_decimal(to, value, 1);
+		return put_few_digits(to, value, decimal_length(value));
 
 	u64 high = value / TEN_TO_THE_8;
 
-	if (high >= TEN_TO_THE_8)
-		to = put_small_decimal(to, high / TEN_TO_THE_8, 1);
-	to = put_small_decimal(to, high % TEN_TO_THE_8, high >= TEN_TO_THE_8 ? DIGITS_PER_WORD : 1);
-	return put_small_decimal(to, value % TEN_TO_THE_8, DIGITS_PER_WORD);
+	if (high < TEN_TO_THE_8) {
+		to = put_few_digits(to, high, decimal_length(high));
+	} else {
+		to = put_few_digits(to, high / TEN_TO_THE_8, decimal_length(high / TEN_TO_THE_8));
+		to = put_few_digits(to, high % TEN_TO_THE_8, DIGITS_PER_WORD);
+	}
+	return put_few_digits(to, value % TEN_TO_THE_8, DIGITS_PER_WORD);
 }
 
 /* Exactly HEX_DIGITS_MAX characters, with `padding` in place of the leading zeros. */

@@ -1,5 +1,7 @@
 #include "base/escape.h"
 
+#include "base/digits.h"
+
 /* The size of the UTF-8 character at `text`, or 0. mbrtowc() would depend on the locale. */
 static size_t decode(const char *text, size_t length, u32 *code)
 {
@@ -27,10 +29,18 @@ static bool is_control(u32 code)
 	       (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
 }
 
+/* Whether all eight bytes are from ' ' to '~'. Any other sets the high bit in one of the sums. */
+static bool is_plain_word(u64 word)
+{
+	return !(((word - EACH_BYTE(' ')) | (word + EACH_BYTE(1)) | word) & EACH_BYTE(0x80));
+}
+
 size_t printable_prefix(const char *text, size_t length)
 {
 	size_t at = 0;
 
+	while (length - at >= sizeof(u64) && is_plain_word(load_u64(text + at)))
+		at += sizeof(u64);
 	while (at < length) {
 		u32 code;
 

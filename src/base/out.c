@@ -9,7 +9,8 @@
 #include "base/vec.h"
 
 enum {
-	FILE_BUFFER_SIZE = 128 << 10
+	FILE_BUFFER_SIZE = 128 << 10,
+	USUAL_PADDING = 16
 };
 
 static void drain(struct out *out)
@@ -78,19 +79,22 @@ void out_padded(struct out *out, const char *text, size_t length, int width)
 static inline void put_number(struct out *out, u64 value, unsigned base, bool negative, int width,
 			      char padding)
 {
-	char text[1 + DIGITS_ROOM] = "-", *digits = text + negative;
-	ptrdiff_t length =
-		(base == 16 ? put_hex(digits, value, 1) : put_decimal(digits, value)) - text;
+	int length = negative + (base == 16 ? hex_length(value) : decimal_length(value));
+	size_t before = MAX(width - length, 0);
+	char *to = out_reserve(out, before + USUAL_PADDING + 1 + DIGITS_ROOM);
 
-	out_repeat(out, padding, width - length);
-
-	char *to = out_reserve(out, sizeof(text));
-
-	if (likely(to)) {
-		memcpy(to, text, sizeof(text));
-		out->size += length;
-	}
-	out_repeat(out, ' ', -(ptrdiff_t)width - length);
+	if (unlikely(!to))
+		return;
+	/* A fill of a fixed size needs no call. */
+	memset(to, padding, USUAL_PADDING);
+	if (unlikely(before > USUAL_PADDING))
+		memset(to, padding, before);
+	to += before;
+	*to = '-';
+	to = base == 16 ? put_hex(to, value, 1) : put_decimal(to + negative, value);
+	out->size = to - out->data;
+	if (unlikely(width < 0))
+		out_repeat(out, ' ', -(ptrdiff_t)width - length);
 }
 
 void out_unsigned(struct out *out, u64 value, int width)

@@ -127,6 +127,7 @@ static inline void start(struct evaluation *evaluation, const struct sonde_trace
 {
 	const struct fmt_program *program = tracepoint->programs[style];
 
+#pragma GCC unroll 8
 	for (size_t i = 0; i < PREFETCHED_CONVERSIONS; i++)
 		__builtin_prefetch(&program->conversions[i]);
 	evaluation->abi = tracepoint->format.abi;
