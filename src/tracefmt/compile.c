@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "tracefmt/compiler.h"
+#include "tracefmt/pack.h"
 
 enum {
 	MAX_FORMAT_ENDS = 32, /* places where the quoted format might end that are tried */
@@ -146,6 +147,12 @@ static const struct node *next_argument(struct fmt_compiler *compiler, struct no
 	return node;
 }
 
+/* Of a phys_addr_t or a dma_addr_t, which the kernel's configuration decides. */
+static u8 bus_address_size(const struct type *pointer)
+{
+	return pointer->target && pointer->target->size == sizeof(u32) ? sizeof(u32) : sizeof(u64);
+}
+
 static void complete_conversion(struct fmt_compiler *compiler, const struct directive *directive,
 				struct node_list *arguments, struct conversion *conversion)
 {
@@ -158,41 +165,22 @@ static void complete_conversion(struct fmt_compiler *compiler, const struct dire
 	if (directive->has_star_precision)
 		conversion->precision = next_argument(compiler, arguments);
 	conversion->argument = next_argument(compiler, arguments);
+	if (conversion->extension[0] == 'a')
+		conversion->spec.size = bus_address_size(conversion->argument->type);
 	note_fields(compiler, first, conversion);
 	conversion->shortcut = fmt_find_shortcut(compiler->format->abi, conversion);
-}
-
-/* One block holds the conversions and their text, so that printing touches little memory. */
-static struct fmt_program *pack(struct arena *arena, const struct conversion *conversions,
-				size_t count, struct span format)
-{
-	struct fmt_program *program =
-		arena_alloc(arena, sizeof(*program) + count * sizeof(*conversions) + format.length +
-					   FMT_TEXT_SLACK);
-
-	if (!program)
-		return NULL;
-
-	char *text = memcpy(program->conversions + count, format.text, format.length);
-
-	for (size_t i = 0; i < count; i++) {
-		program->conversions[i] = conversions[i];
-		program->conversions[i].text.text = text + (conversions[i].text.text - format.text);
-	}
-	return program;
 }
 
 struct fmt_program *fmt_parse_conversions(struct fmt_compiler *compiler, struct span format,
 					  struct node_list *arguments)
 {
 	AUTO_VEC VEC(struct conversion) conversions = {0};
-	AUTO_FREE char *copy = fmt_checked(compiler, strndup(format.text, format.length));
-	struct span whole = span_of(copy ?: "");
 	struct conversion *conversion;
 	struct directive directive;
-	char *at = copy;
+	struct arena *arena = &compiler->types->arena;
+	char *at = fmt_checked(compiler, arena_copy(arena, format.text, format.length));
 
-	while (copy && (conversion = fmt_checked(compiler, vec_add(&conversions)))) {
+	while (at && (conversion = fmt_checked(compiler, vec_add(&conversions)))) {
 		if (conversions.count > FMT_MAX_CONVERSIONS)
 			conversion->text = span_of(at);
 		else if (next_directive(&at, compiler->format->abi, &conversion->text, &directive))
@@ -202,10 +190,15 @@ struct fmt_program *fmt_parse_conversions(struct fmt_compiler *compiler, struct 
 	}
 	while (fmt_accept(compiler, ","))
 		compiler->token = fmt_skip_argument(compiler->token);
-	if (compiler->is_out_of_memory)
+
+	size_t size = conversions.count * sizeof(*conversions.items);
+	struct fmt_program *program =
+		fmt_checked(compiler, arena_alloc(arena, sizeof(*program) + size));
+
+	if (compiler->is_out_of_memory || !conversions.items)
 		return NULL;
-	return fmt_checked(compiler, pack(&compiler->types->arena, conversions.items,
-					  conversions.count, whole));
+	memcpy(program->conversions, conversions.items, size);
+	return program;
 }
 
 static void append_unescaped(struct out *format, struct span text)
@@ -261,11 +254,19 @@ static struct sonde_error *split_format(struct span text, struct out *format,
 	return NULL;
 }
 
+static void fmt_compiler_deinit(struct fmt_compiler *compiler)
+{
+	type_set_deinit(compiler->types);
+	out_deinit(&compiler->literals);
+}
+
 struct sonde_error *fmt_compile(const struct trace_format *format, struct span text,
-				struct type_set *types, struct btf_types *btf,
+				struct btf_types *btf, struct arena *arena,
 				const struct fmt_program **program)
 {
-	struct fmt_compiler compiler = {.format = format, .types = types, .btf = btf};
+	struct type_set types = type_set_for_abi(format->abi);
+	CLEANUP(fmt_compiler_deinit)
+	struct fmt_compiler compiler = {.format = format, .types = &types, .btf = btf};
 	CLEANUP(fmt_tokens_deinit) struct fmt_tokens tokens = {0};
 	CLEANUP(node_list_deinit) struct node_list arguments = {0};
 	CLEANUP(out_deinit) struct out quoted = {0};
@@ -278,15 +279,12 @@ struct sonde_error *fmt_compile(const struct trace_format *format, struct span t
 
 	struct fmt_program *compiled =
 		fmt_parse_conversions(&compiler, span_of(quoted.data), &arguments);
-	const char *literals = out_text(&compiler.literals);
-	struct bytes kept = {.size = compiler.literals.size};
 
-	kept.data = literals ? arena_copy(&types->arena, literals, kept.size) : NULL;
-	out_deinit(&compiler.literals);
-	TRY_ALLOC(compiled && kept.data);
-	compiled->literals = kept;
+	TRY_ALLOC(compiled && !compiler.literals.errnum);
+	compiled->literals =
+		(struct bytes){(const u8 *)compiler.literals.data, compiler.literals.size};
 	compiled->local_count = compiler.local_count;
 	compiled->frame_size = compiler.frame_size;
-	*program = compiled;
+	TRY_ALLOC(*program = fmt_pack(arena, compiled));
 	return NULL;
 }

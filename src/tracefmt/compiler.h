@@ -31,7 +31,7 @@ static inline void node_list_deinit(struct node_list *list)
 
 struct fmt_compiler {
 	const struct trace_format *format;
-	struct type_set *types; /* its arena holds the program too */
+	struct type_set *types; /* its arena holds the nodes too */
 	struct btf_types *btf;	/* or NULL */
 	bool is_out_of_memory;
 

@@ -11,6 +11,7 @@ engine_sources += files(
   'format.c',
   'helpers.c',
   'own_printers.c',
+  'pack.c',
   'pointers.c',
   'print.c',
   'shortcuts.c',

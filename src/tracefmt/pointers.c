@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "tracefmt/evaluate.h"
-#include "types/types.h"
 
 enum {
 	MAC_SIZE = 6,
@@ -292,14 +291,8 @@ static void out_bit_ranges(struct evaluation *evaluation, struct fmt_value point
 	}
 }
 
-/* A phys_addr_t or a dma_addr_t, whose size the kernel's configuration decides. */
-static void out_bus_address(struct evaluation *evaluation, const struct node *argument,
-			    struct fmt_value pointer)
+static void out_bus_address(struct evaluation *evaluation, unsigned size, struct fmt_value pointer)
 {
-	const struct type *target = argument->type->target;
-	unsigned size = target && type_is_integer(target) && target->size == sizeof(u32)
-				? sizeof(u32)
-				: sizeof(u64);
 	const u8 *bytes = fmt_read(evaluation, pointer, size);
 
 	if (bytes) {
@@ -359,7 +352,7 @@ void fmt_convert_pointer(struct evaluation *evaluation, struct conversion_spec *
 		out_ip(evaluation, extension, pointer);
 		return;
 	case 'a':
-		out_bus_address(evaluation, conversion->argument, pointer);
+		out_bus_address(evaluation, spec->size, pointer);
 		return;
 	case 'h': /* for these two the width is the size of the data */
 		out_buffer(evaluation, extension[1], spec->width, pointer);

@@ -2,7 +2,6 @@
 
 #include "object/symbol_table.h"
 #include "tracefmt/compile.h"
-#include "tracefmt/field_type.h"
 #include "tracefmt/own_printers.h"
 #include "tracefmt/tokens.h"
 
@@ -19,7 +18,7 @@ struct sonde_error *sonde_tracefmt_create(unsigned long_size, bool big_endian,
 	if (long_size != sizeof(u32) && long_size != sizeof(u64))
 		return error_new("a kernel's long has 4 or 8 bytes, not %u", long_size);
 	TRY_ALLOC(*formats = malloc(sizeof(**formats)));
-	**formats = (struct sonde_tracefmt){.abi = abi, .types = type_set_for_abi(abi)};
+	**formats = (struct sonde_tracefmt){.abi = abi};
 	return NULL;
 }
 
@@ -31,7 +30,8 @@ void sonde_tracefmt_destroy(struct sonde_tracefmt *formats)
 	intmap_deinit(&formats->names.strings);
 	symbols_destroy(formats->kallsyms);
 	btf_types_destroy(formats->btf);
-	type_set_deinit(&formats->types);
+	arena_deinit(&formats->arena);
+	arena_deinit(&formats->hot_arena);
 	free(formats);
 }
 
@@ -119,7 +119,7 @@ struct sonde_error *sonde_tracefmt_add_strings(struct sonde_tracefmt *formats, c
 			return error_new("printk_formats: line %zu is not an address and a string",
 					 number);
 
-		char *string = arena_alloc(&formats->types.arena, line.length);
+		char *string = arena_alloc(&formats->arena, line.length);
 
 		TRY_ALLOC(string && intmap_put_pointer(&formats->names.strings, address, string));
 		fmt_unescape((struct span){line.text + 1, line.length - 2}, string);
@@ -134,15 +134,15 @@ static struct sonde_error *compile_styles(struct sonde_tracefmt *formats,
 	const struct fmt_program **programs = tracepoint->programs;
 	CLEANUP(out_deinit) struct out own = {0};
 
-	TRY(fmt_compile(format, span_of(format->print_fmt), &formats->types, formats->btf,
+	TRY(fmt_compile(format, span_of(format->print_fmt), formats->btf, &formats->hot_arena,
 			&programs[SONDE_STYLE_PERF]));
 	programs[SONDE_STYLE_KERNEL] = programs[SONDE_STYLE_PERF];
 	out_kernel_print_fmt(&own, format, formats->version);
 	TRY_ALLOC(!own.errnum);
 	if (!own.size)
 		return NULL;
-	return fmt_compile(format, (struct span){own.data, own.size}, &formats->types, formats->btf,
-			   &programs[SONDE_STYLE_KERNEL]);
+	return fmt_compile(format, (struct span){own.data, own.size}, formats->btf,
+			   &formats->hot_arena, &programs[SONDE_STYLE_KERNEL]);
 }
 
 static struct sonde_error *gather_dynamic_fields(struct arena *arena,
@@ -165,15 +165,14 @@ struct sonde_error *sonde_tracefmt_add(struct sonde_tracefmt *formats, const cha
 				       const char *text, size_t size,
 				       const struct sonde_tracepoint **tracepoint)
 {
-	struct arena *arena = &formats->types.arena;
+	struct arena *arena = &formats->hot_arena;
 	struct sonde_tracepoint parsed = {.names = &formats->names};
 
-	TRY(trace_format_parse(arena, formats->abi, system, (struct span){text, size},
+	TRY(trace_format_parse(&formats->arena, formats->abi, system, (struct span){text, size},
 			       &parsed.format));
 	TRY(compile_styles(formats, &parsed));
 	TRY(gather_dynamic_fields(arena, &parsed));
 
-	/* Allocated last, it lies beside its program. */
 	const struct sonde_tracepoint *added = arena_copy(arena, &parsed, sizeof(parsed));
 
 	TRY_ALLOC(added);

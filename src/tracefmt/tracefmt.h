@@ -27,11 +27,11 @@ struct kernel_names {
 };
 
 struct sonde_tracepoint {
-	struct trace_format format;
 	const struct kernel_names *names;
 	const struct fmt_program *programs[SONDE_STYLE_KERNEL + 1]; /* NULL to show the fields */
 	const struct trace_field *dynamic_fields;		    /* copies, side by side */
 	u32 dynamic_count;
+	struct trace_format format;
 };
 
 struct sonde_tracefmt {
@@ -39,9 +39,9 @@ struct sonde_tracefmt {
 	struct kernel_version {
 		unsigned major, minor;
 	} version;
-	struct type_set types;	  /* its arena holds the tracepoints too */
-	struct btf_types *btf;	  /* or NULL */
-	struct symbols *kallsyms; /* or NULL */
+	struct arena arena, hot_arena; /* the second for what printing reads */
+	struct btf_types *btf;	       /* or NULL */
+	struct symbols *kallsyms;      /* or NULL */
 	struct kernel_names names;
 	struct intmap by_id;
 };

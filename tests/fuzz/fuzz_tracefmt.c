@@ -5,10 +5,10 @@
 #include "tracefmt/field_type.h"
 #include "tracefmt/tracefmt.h"
 
-static void use(struct sonde_tracefmt *formats, const struct sonde_tracepoint *tracepoint,
-		struct bytes record)
+static void use(const struct sonde_tracepoint *tracepoint, struct bytes record)
 {
 	CLEANUP(out_deinit) struct out out = {0};
+	CLEANUP(type_set_deinit) struct type_set types = type_set_for_abi(tracepoint->format.abi);
 	struct sonde_text text = {0};
 
 	for (int style = SONDE_STYLE_PERF; style <= SONDE_STYLE_KERNEL; style++)
@@ -16,7 +16,7 @@ static void use(struct sonde_tracefmt *formats, const struct sonde_tracepoint *t
 			sonde_tracepoint_print(tracepoint, record.data, record.size, style, &text));
 	free(text.data);
 	out_fields_json(&out, &tracepoint->format, record);
-	if (!trace_record_type(&formats->types, NULL, &tracepoint->format))
+	if (!trace_record_type(&types, NULL, &tracepoint->format))
 		abort();
 }
 
@@ -34,6 +34,6 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	sonde_error_free(sonde_tracefmt_add(formats, data[0] & 4 ? "syscalls" : "synthetic", text,
 					    length, &tracepoint));
 	if (tracepoint)
-		use(formats, tracepoint, (struct bytes){data + record_at, size - record_at});
+		use(tracepoint, (struct bytes){data + record_at, size - record_at});
 	return 0;
 }

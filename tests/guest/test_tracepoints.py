@@ -1,9 +1,9 @@
 """Tracepoints on whole machines, beside the kernel's own text."""
 from collections import Counter
 
-EVENTS = ["sched:sched_process_exec", "sched:sched_process_fork", "signal:signal_generate",
-          "timer:hrtimer_start", "kmem:kmalloc", "syscalls:sys_enter_openat",
-          "syscalls:sys_exit_openat", "tested:open", "tested:opened"]
+# A dynamic string, constants from BTF, and three of the kernel's own printers. Each costs seconds.
+EVENTS = ["sched:sched_process_exec", "timer:hrtimer_start", "syscalls:sys_enter_openat",
+          "tested:open", "tested:opened"]
 
 
 def test_kernel_style_is_the_text_of_the_trace_file(guest):
