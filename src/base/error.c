@@ -4,6 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#undef error_new
+#undef error_system
+#undef error_with_errno
+#undef error_no_memory
+
 struct sonde_error {
 	int errnum;
 	char *message;

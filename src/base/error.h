@@ -23,6 +23,20 @@ MUST_USE PRINTF_LIKE(2) struct sonde_error *error_wrap(struct sonde_error *cause
 
 MUST_USE struct sonde_error *error_no_memory(void) __attribute__((returns_nonnull));
 
+/* The analyser ignores returns_nonnull, and would follow each failure as if it were a success. */
+#ifdef __clang_analyzer__
+static inline struct sonde_error *error_never_null(struct sonde_error *error)
+{
+	if (!error)
+		__builtin_unreachable();
+	return error;
+}
+#define error_new(...) error_never_null(error_new(__VA_ARGS__))
+#define error_system(...) error_never_null(error_system(__VA_ARGS__))
+#define error_with_errno(...) error_never_null(error_with_errno(__VA_ARGS__))
+#define error_no_memory() error_never_null(error_no_memory())
+#endif
+
 /* Returns from the calling function if the expression gives an error. */
 #define TRY(expression)                                    \
 	do {                                               \

@@ -288,7 +288,7 @@ struct sonde_error *object_from_memory(const char *name, struct bytes image, str
 struct sonde_error *object_from_fd(int fd, const struct stat *status, const char *path,
 				   struct object **object)
 {
-	struct bytes file, expanded;
+	struct bytes file, expanded = {0};
 
 	*object = NULL;
 	TRY(file_map_fd(fd, status, path, &file));
@@ -298,7 +298,8 @@ struct sonde_error *object_from_fd(int fd, const struct stat *status, const char
 	struct sonde_error *error = expand_file(file, &expanded);
 
 	file_unmap(&file);
-	return error ? error_wrap(error, "%s", path) : object_from_heap(path, expanded, object);
+	TRY(error_wrap(error, "%s", path));
+	return object_from_heap(path, expanded, object);
 }
 
 struct sonde_error *object_open(const char *path, struct object **object)
@@ -401,9 +402,9 @@ static bool is_compressed(const struct section *section)
 }
 
 static struct sonde_error *copy_section(struct object *object, const struct section *section,
-					const struct section *relocations, struct bytes *copy)
+					const struct section *relocations, struct bytes bytes,
+					struct bytes *copy)
 {
-	struct bytes bytes = object_stored_bytes(object, section);
 	AUTO_FREE u8 *data = NULL;
 
 	if (is_compressed(section)) {
@@ -425,7 +426,7 @@ struct sonde_error *object_section_bytes(struct object *object, const struct sec
 	*bytes = object_stored_bytes(object, section);
 	if (!section || section->type == SHT_NOBITS || !section->size)
 		return NULL;
-	if (!bytes->size)
+	if (!bytes->data)
 		return error_new("%s: section %s runs past the end of the file", object->path,
 				 section->name);
 
@@ -439,7 +440,7 @@ struct sonde_error *object_section_bytes(struct object *object, const struct sec
 
 	pthread_mutex_lock(&copy->lock);
 	if (!copy->bytes.data)
-		error = copy_section(object, section, relocations, &copy->bytes);
+		error = copy_section(object, section, relocations, *bytes, &copy->bytes);
 	*bytes = copy->bytes;
 	pthread_mutex_unlock(&copy->lock);
 	return error_wrap(error, "%s: section %s", object->path, section->name);

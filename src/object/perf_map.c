@@ -68,25 +68,23 @@ static bool is_later(const struct symbol *a, const struct symbol *b)
 
 /* A binary heap of the lines that have begun, with the latest on top. */
 struct open_lines {
-	VEC(const struct symbol *) heap;
+	const struct symbol **items;
+	size_t count;
 };
 
-static bool open_line(struct open_lines *lines, const struct symbol *line)
+static void open_line(struct open_lines *lines, const struct symbol *line)
 {
-	size_t at = lines->heap.count;
+	size_t at = lines->count++;
 
-	if (!vec_push(&lines->heap, line))
-		return false;
-	for (; at && is_later(line, lines->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
-		lines->heap.items[at] = lines->heap.items[(at - 1) / 2];
-	lines->heap.items[at] = line;
-	return true;
+	for (; at && is_later(line, lines->items[(at - 1) / 2]); at = (at - 1) / 2)
+		lines->items[at] = lines->items[(at - 1) / 2];
+	lines->items[at] = line;
 }
 
 static void close_latest(struct open_lines *lines)
 {
-	const struct symbol **items = lines->heap.items;
-	size_t count = --lines->heap.count, at = 0;
+	const struct symbol **items = lines->items;
+	size_t count = --lines->count, at = 0;
 
 	for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
 		child += child + 1 < count && is_later(items[child + 1], items[child]);
@@ -101,15 +99,19 @@ static void close_latest(struct open_lines *lines)
 static struct sonde_error *keep_latest(struct symbols *symbols, const struct symbol *next,
 				       const struct symbol *end)
 {
-	CLEANUP(free_indirect) struct open_lines lines = {0};
+	AUTO_FREE const struct symbol **room = calloc(end - next, sizeof(*room));
+	struct open_lines lines = {room, 0};
 
-	for (u64 at = 0; next < end || lines.heap.count;) {
-		if (!lines.heap.count)
+	TRY_ALLOC(room);
+	for (u64 at = 0; next < end || lines.count;) {
+		if (!lines.count) {
 			at = next->start;
+			open_line(&lines, next++);
+		}
 		while (next < end && next->start == at)
-			TRY_ALLOC(open_line(&lines, next++));
+			open_line(&lines, next++);
 
-		struct symbol piece = *lines.heap.items[0];
+		struct symbol piece = *lines.items[0];
 
 		piece.start = at;
 		at = piece.end = next < end ? MIN(piece.end, next->start) : piece.end;
@@ -117,7 +119,7 @@ static struct sonde_error *keep_latest(struct symbols *symbols, const struct sym
 			vec_last(&symbols->list).end = at;
 		else
 			TRY_ALLOC(vec_push(&symbols->list, piece));
-		while (lines.heap.count && lines.heap.items[0]->end <= at)
+		while (lines.count && lines.items[0]->end <= at)
 			close_latest(&lines);
 	}
 	return NULL;
@@ -137,7 +139,7 @@ struct sonde_error *symbols_from_perf_map(const char *path, const struct warning
 	size_t count = symbols->list.count;
 	AUTO_FREE struct symbol *lines = TAKE(symbols->list.items);
 
-	vec_deinit(&symbols->list);
+	symbols->list.count = symbols->list.capacity = 0;
 	if (count)
 		TRY(keep_latest(symbols, lines, lines + count));
 	TRY(symbols_index(symbols));

@@ -122,8 +122,10 @@ static struct bytes finish(struct writer *writer, u16 type, u16 machine)
 	put(writer, header, 2, section_header_size(writer));
 	put(writer, header, 2, count);
 	put(writer, header, 2, count - 1);
-	memcpy(writer->file.data, header->data, header->size);
 	out_bytes(&writer->file, writer->table.data, writer->table.size);
+	if (!writer->file.data || !header->data)
+		abort();
+	memcpy(writer->file.data, header->data, header->size);
 	return (struct bytes){(u8 *)writer->file.data, writer->file.size};
 }
 
