@@ -3,7 +3,7 @@ PYTHON ?= /usr/bin/python3
 MESON_OPTIONS ?=
 KERNELS ?= 6.1 6.12-rt
 
-.PHONY: all bench test test-sanitized test-guests lint format clean
+.PHONY: all bench demo test test-sanitized test-guests lint format clean
 
 all: build/build.ninja
 	@ninja -C build
@@ -45,6 +45,12 @@ node_modules: package-lock.json
 lint: all node_modules
 	@tools/need test lint
 	tools/lint
+
+demo: all
+	@tools/need demo
+	build/sonde flame --save perf.data -- $(PYTHON) examples/job.py
+	build/sonde report --stdio --no-children -g none --percent-limit 1
+	@echo "Open $(CURDIR)/flame.html in a browser."
 
 bench: all
 	@tools/need bench

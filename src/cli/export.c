@@ -46,10 +46,10 @@ static struct sonde_error *run_job(struct export_job *job, const struct format *
 
 	job->input.has_lines = format->has_lines;
 	job->input.shows_all_events = format->has_all_events;
-	TRY(result_file_open(&file, job->output, input_path(&job->input.flags), DEFFILEMODE));
-	if (format->is_binary && isatty(file.out.fd))
+	if (format->is_binary && !strcmp(job->output, "-") && isatty(STDOUT_FILENO))
 		return error_new("%s is not text: name a file with -o", format->name);
 	TRY(profile_input_read(&job->input));
+	TRY(result_file_open(&file, job->output, input_path(&job->input.flags), DEFFILEMODE));
 	TRY(format->write(job, &file.out));
 	return result_file_commit(&file);
 }

@@ -1,27 +1,36 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 
 #include "base/text.h"
 #include "cli/profile_input.h"
+#include "cli/record_flags.h"
 #include "cli/result_file.h"
 #include "view/flame_profile.h"
 
 struct flame_job {
 	struct profile_input input;
+	struct record_flags record;
 	const char *output, *title;
+	bool wants_frame_pointers;
 	struct flame_graph graph;
 	/* Prints each warning, and keeps it for the graph. */
 	struct warning_sink warnings;
 	pthread_mutex_t warnings_lock;
 	struct out default_title;
+	int temporary_fd;
+	char *temporary_path;
 };
 
 static void flame_job_deinit(struct flame_job *job)
 {
 	profile_input_deinit(&job->input);
+	record_flags_deinit(&job->record);
 	flame_deinit(&job->graph);
 	out_deinit(&job->default_title);
+	close_indirect(&job->temporary_fd);
+	free(job->temporary_path);
 }
 
 static void keep_warning(void *context, const char *message)
@@ -34,48 +43,160 @@ static void keep_warning(void *context, const char *message)
 	pthread_mutex_unlock(&job->warnings_lock);
 }
 
-static bool is_svg(const char *path)
+static void print_note(UNUSED void *context, const char *message)
 {
-	return !strcasecmp(strrchr(path, '.') ?: "", ".svg");
+	cli_note("%s", message);
 }
 
-static bool is_html(const char *path)
+static bool has_suffix(const char *path, const char *suffix)
 {
-	const char *suffix = strrchr(path, '.') ?: "";
-
-	return !strcasecmp(suffix, ".html") || !strcasecmp(suffix, ".htm") || !strcmp(path, "-");
+	return !strcasecmp(strrchr(path, '.') ?: "", suffix);
 }
 
-static struct sonde_error *draw(struct flame_job *job, struct result_file *file)
+/* It has no name, so nothing is left behind however sonde ends. */
+static struct sonde_error *make_temporary(struct flame_job *job)
 {
+	const char *directory = getenv("TMPDIR") ?: "/tmp";
+	AUTO_FREE char *path = text_printf("%s/sonde-XXXXXX", directory);
+
+	TRY_ALLOC(path);
+	job->temporary_fd = mkostemp(path, O_CLOEXEC);
+	if (job->temporary_fd < 0)
+		return error_system(errno, "cannot record into %s; set TMPDIR, or use --save",
+				    directory);
+	unlink(path);
+	TRY_ALLOC(job->temporary_path = text_printf("/proc/self/fd/%d", job->temporary_fd));
+	job->record.options.output = job->temporary_path;
+	return NULL;
+}
+
+static const char *describe_target(const struct record_options *options, struct out *text)
+{
+	const struct target_options *target = &options->target;
+
+	if (target->pids || target->tids)
+		out_printf(text, "%s %s", target->pids ? "pid" : "tid",
+			   target->pids ?: target->tids);
+	else if (target->all_cpus)
+		out_string(text, "all CPUs");
+	else
+		for (char *const *word = options->command; *word; word++)
+			out_printf(text, "%s%s", text->size ? " " : "", *word);
+	return out_text(text);
+}
+
+static struct sonde_error *record(struct flame_job *job, char **command)
+{
+	static const struct warning_sink notes = {.emit = print_note};
+	struct record_options *options = &job->record.options;
+	struct record_result result;
+
+	options->command = *command ? command : NULL;
+	options->warnings = &job->warnings;
+	options->notes = &notes;
+	if (job->input.event_name)
+		TRY(event_list_parse(&options->events, TAKE(job->input.event_name)));
+	if (!options->output)
+		TRY(make_temporary(job));
+	if (!options->command)
+		cli_note("recording; Ctrl-C ends it");
+	TRY(record_run(options, &result));
+	if (result.exit_status)
+		warning(&job->warnings, "%s ended with status %d", *command, result.exit_status);
+	if (!result.samples)
+		return error_new(
+			"no samples: the target was idle, or ended too soon; try a higher -F");
+	job->input.flags.session.path = options->output;
+	TRY_ALLOC(job->title = job->title ?: describe_target(options, &job->default_title));
+	return NULL;
+}
+
+/* Threads that load files may still have warnings to add. */
+static struct sonde_error *write_graph(struct flame_job *job, struct out *out)
+{
+	bool is_svg = has_suffix(job->output, ".svg");
+
+	pthread_mutex_lock(&job->warnings_lock);
+
+	struct sonde_error *error = (is_svg ? flame_write_svg : flame_write_html)(&job->graph, out);
+
+	pthread_mutex_unlock(&job->warnings_lock);
+	return error;
+}
+
+static struct sonde_error *draw(struct flame_job *job)
+{
+	CLEANUP(result_file_deinit) struct result_file file = {0};
 	struct profile_input *input = &job->input;
 	struct flame_amount total = {0};
 
 	TRY(profile_input_read(input));
 	TRY(flame_add_profile(&job->graph, input->profile, input->event));
 	job->graph.title = job->title ?: input->session->reader->path;
-	pthread_mutex_lock(&job->warnings_lock);
-
-	struct sonde_error *error =
-		(is_svg(job->output) ? flame_write_svg : flame_write_html)(&job->graph, &file->out);
-
-	pthread_mutex_unlock(&job->warnings_lock);
-	TRY(error_wrap(error, "%s", file->path));
-	TRY(result_file_commit(file));
+	TRY(result_file_open(&file, job->output, input_path(&input->flags), DEFFILEMODE));
+	TRY(error_wrap(write_graph(job, &file.out), "%s", file.path));
+	TRY(result_file_commit(&file));
 	vec_foreach(stack, &job->graph.stacks)
 		flame_amount_add(&total, stack->amount);
-	cli_note("wrote %s (%" PRIu64 " samples of %s)", file->path, total.samples,
+	cli_note("wrote %s (%" PRIu64 " samples of %s)", file.path, total.samples,
 		 job->graph.event);
 	return NULL;
 }
 
-static struct sonde_error *run_job(struct flame_job *job)
+/* Better to fail now than after a long recording. */
+static struct sonde_error *check_output(const char *path)
 {
 	CLEANUP(result_file_deinit) struct result_file file = {0};
 
+	return result_file_open(&file, path, NULL, DEFFILEMODE);
+}
+
+static struct sonde_error *record_and_draw(struct flame_job *job, char **command)
+{
 	TRY(flame_init(&job->graph));
-	TRY(result_file_open(&file, job->output, input_path(&job->input.flags), DEFFILEMODE));
-	return draw(job, &file);
+	TRY(check_output(job->output));
+	TRY(record(job, command));
+	return draw(job);
+}
+
+static struct sonde_error *read_and_draw(struct flame_job *job)
+{
+	const struct target_options *target = &job->record.options.target;
+	struct sample_filter *filter = &job->input.flags.session.filter;
+
+	TRY(flame_init(&job->graph));
+	if (target->pids)
+		TRY(filter_add_ids(&filter->pids, target->pids));
+	if (target->tids)
+		TRY(filter_add_ids(&filter->tids, target->tids));
+	return draw(job);
+}
+
+static int run_job(struct flame_job *job, char **command)
+{
+	struct record_options *options = &job->record.options;
+	const struct target_options *target = &options->target;
+	bool has_input = job->input.flags.session.path;
+	bool records =
+		*command || target->all_cpus || (!has_input && (target->pids || target->tids));
+
+	if (!has_suffix(job->output, ".svg") && !has_suffix(job->output, ".html") &&
+	    !has_suffix(job->output, ".htm") && strcmp(job->output, "-") != 0)
+		return cli_usage_error(&flame_command, "%s: the output must end in .html or .svg",
+				       job->output);
+	if (records && has_input)
+		return cli_usage_error(&flame_command, "give -i or something to record, not both");
+	if (options->output && !strcmp(options->output, "-"))
+		return cli_usage_error(&flame_command, "--save needs a file");
+	if (!records &&
+	    (options->frequency || options->call_graph.mode || options->output ||
+	     options->ring_pages || options->toggles_ms.count || job->wants_frame_pointers))
+		return cli_usage_error(&flame_command,
+				       "name something to record: a command, -p or -a");
+	if (!options->call_graph.mode)
+		options->call_graph.mode =
+			job->wants_frame_pointers ? CALL_GRAPH_FP : CALL_GRAPH_AUTO;
+	return cli_finish(records ? record_and_draw(job, command) : read_and_draw(job));
 }
 
 static int run_flame(int argc, char **argv)
@@ -85,10 +206,17 @@ static int run_flame(int argc, char **argv)
 		.output = "flame.html",
 		.warnings = {keep_warning, &job},
 		.warnings_lock = PTHREAD_MUTEX_INITIALIZER,
+		.temporary_fd = -1,
 	};
+	struct option_spec *reading = job.input.flags.options, *recording = job.record.table;
 
 	input_flags_init(&job.input.flags);
+	record_flags_init(&job.record);
 	job.input.flags.session.machine.search.warnings = &job.warnings;
+	*option_named(reading, "pid") = *option_named(recording, "pid");
+	*option_named(reading, "tid") = *option_named(recording, "tid");
+	option_named(reading, "pid")->help = "record these processes; with -i, show only them";
+	option_named(reading, "tid")->help = "the same for threads";
 
 	const struct option_spec options[] = {
 		OPT_STRING('o', "output", "FILE", &job.output,
@@ -96,26 +224,33 @@ static int run_flame(int argc, char **argv)
 		OPT_STRING(0, "title", "TEXT", &job.title, "default: the command, or the file"),
 		OPT_STRING('e', "event", "NAME", &job.input.event_name,
 			   "the event to record, or to show from a recording"),
-		OPT_TABLE(job.input.flags.options),
+		*option_named(recording, "freq"),
+		*option_named(recording, "call-graph"),
+		OPT_BOOL('g', NULL, &job.wants_frame_pointers,
+			 "--call-graph fp; the default is auto"),
+		*option_named(recording, "all-cpus"),
+		*option_named(recording, "delay"),
+		*option_named(recording, "mmap-pages"),
+		OPT_STRING(0, "save", "FILE", &job.record.options.output, "keep the recording"),
+		OPT_TABLE(reading),
 		OPT_END,
 	};
 	int status = options_parse(&flame_command, options, &argc, &argv);
 
-	if (status != OPTIONS_PARSED)
-		return status;
-	if (argc)
-		return cli_usage_error(&flame_command,
-				       "unexpected '%s'; name the recording with -i", argv[0]);
-	if (!is_svg(job.output) && !is_html(job.output))
-		return cli_usage_error(&flame_command, "%s: the output must end in .html or .svg",
-				       job.output);
-	return cli_finish(run_job(&job));
+	return status == OPTIONS_PARSED ? run_job(&job, argv) : status;
 }
 
 const struct command flame_command = {
 	.name = "flame",
 	.summary = "draw a flame graph of a command, a process or a recording",
-	.usage = "[OPTION]... [-i FILE]",
-	.examples = "sonde flame -i perf.data -o flame.svg",
+	.usage = "[OPTION]... [--] COMMAND [ARG]...\n"
+		 "[OPTION]... (-p PID | -t TID | -a) [-- COMMAND]\n"
+		 "[OPTION]... [-i FILE]",
+	.description =
+		"Records until the command or the target ends, or until Ctrl-C. Beside -p, -t or\n"
+		"-a, a command only sets the duration.",
+	.examples = "sonde flame -- python3 job.py\n"
+		    "sonde flame -p 1234 -- sleep 30\n"
+		    "sonde flame -i perf.data -o flame.svg",
 	.run = run_flame,
 };

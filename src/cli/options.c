@@ -187,3 +187,10 @@ int options_parse(const struct command *command, const struct option_spec *optio
 	*argv = parser.word;
 	return OPTIONS_PARSED;
 }
+
+struct option_spec *option_named(struct option_spec *options, const char *name)
+{
+	while (options->kind && !(options->name && !strcmp(options->name, name)))
+		options++;
+	return options;
+}

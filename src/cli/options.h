@@ -68,4 +68,7 @@ enum {
 int options_parse(const struct command *command, const struct option_spec *options, int *argc,
 		  char ***argv);
 
+/* The entry with that long name, which must be in the table itself, for a command to adapt. */
+struct option_spec *option_named(struct option_spec *options, const char *name);
+
 int print_command_help(const struct command *command, const struct option_spec *options);
