@@ -1,7 +1,5 @@
-"""A small log-processing job for `make demo` to profile: generate, pack, parse, summarise."""
+"""A small log-processing job for `make demo` to profile: write, parse, summarise."""
 import collections
-import gzip
-import hashlib
 import json
 import random
 import re
@@ -9,25 +7,25 @@ import statistics
 import tempfile
 from pathlib import Path
 
-REQUESTS = 120_000
+REQUESTS = 150_000
 REQUEST_LINE = re.compile(r"(?P<method>[A-Z]+) /(?P<service>\w+)/(?P<item>\d+)")
 
 
 def write_log(path: Path) -> None:
     chance = random.Random(1)
-    with gzip.open(path, "wt") as log:
+    with path.open("w") as log:
         for number in range(REQUESTS):
             service = chance.choice(["search", "cart", "images", "account"])
             print(json.dumps({
                 "request": f"GET /{service}/{chance.randrange(5000)}",
-                "session": hashlib.sha256(str(number // 7).encode()).hexdigest(),
+                "session": f"{number // 7:016x}",
                 "milliseconds": chance.lognormvariate(3, 0.8),
             }), file=log)
 
 
 def read_latencies(path: Path) -> dict[str, list[float]]:
     latencies = collections.defaultdict(list)
-    with gzip.open(path, "rt") as log:
+    with path.open() as log:
         for entry in map(json.loads, log):
             if request := REQUEST_LINE.match(entry["request"]):
                 latencies[request["service"]].append(entry["milliseconds"])
@@ -36,7 +34,7 @@ def read_latencies(path: Path) -> dict[str, list[float]]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
-        path = Path(directory) / "requests.json.gz"
+        path = Path(directory) / "requests.json"
         write_log(path)
         for service, times in sorted(read_latencies(path).items()):
             print(f"{service:8} {len(times)} requests, median {statistics.median(times):.1f} ms, "

@@ -1,5 +1,7 @@
 #include "cli/event_flag.h"
 
+#include "probe/transient.h"
+
 struct sonde_error *event_flag_parse(void *target, const char *value)
 {
 	struct event_flag *flag = target;
@@ -7,13 +9,16 @@ struct sonde_error *event_flag_parse(void *target, const char *value)
 
 	if (!is_transient_probe(value))
 		return event_list_parse(flag->events, value);
-	flag->probes.warnings = &cli_warnings;
-	TRY(transient_probes_add(&flag->probes, value, &names));
+	TRY_ALLOC(flag->probes = flag->probes ?: calloc(1, sizeof(*flag->probes)));
+	flag->probes->warnings = &cli_warnings;
+	TRY(transient_probes_add(flag->probes, value, &names));
 	TRY_ALLOC(out_text(&names));
 	return event_list_parse(flag->events, out_text(&names));
 }
 
 void event_flag_deinit(struct event_flag *flag)
 {
-	transient_probes_deinit(&flag->probes);
+	if (flag->probes)
+		transient_probes_deinit(flag->probes);
+	free(flag->probes);
 }

@@ -3,12 +3,11 @@
 
 #include "cli/options.h"
 #include "kernel/events.h"
-#include "probe/transient.h"
 
 /* Set `events`, and zero the rest. */
 struct event_flag {
 	struct event_list *events;
-	struct transient_probes probes;
+	struct transient_probes *probes; /* NULL until there is one */
 };
 
 option_parser event_flag_parse;

@@ -95,7 +95,7 @@ static struct sonde_error *record(struct flame_job *job, char **command)
 	options->warnings = &job->warnings;
 	options->notes = &notes;
 	if (job->input.event_name)
-		TRY(event_list_parse(&options->events, TAKE(job->input.event_name)));
+		TRY(event_flag_parse(&job->record.events, TAKE(job->input.event_name)));
 	if (!options->output)
 		TRY(make_temporary(job));
 	if (!options->command)
