@@ -90,7 +90,7 @@ const struct node *fmt_build(struct fmt_compiler *compiler, struct node node,
 			return operands[i];
 		node.height = MAX(node.height, operands[i]->height + 1);
 		node.weight += operands[i]->weight;
-		if (node.height > FMT_MAX_DEPTH || node.weight > FMT_MAX_WEIGHT)
+		if (node.height > FMT_MAX_DEPTH || compiler->weight + node.weight > FMT_MAX_WEIGHT)
 			return fmt_build_unknown(compiler, "an expression past the limits of size");
 	}
 	if (is_foldable(&node))

@@ -33,6 +33,7 @@ static const struct primitive primitives[] = {
 	{"__print_hex", "ee", helper_print_hex, RESULT_TEXT},
 	{"__print_hex_str", "ee", helper_print_hex_str, RESULT_TEXT},
 	{"__print_array", "eee", helper_print_array, RESULT_TEXT},
+	{"__print_user_buffer", "eee", helper_print_user_buffer, RESULT_TEXT},
 	{"trace_print_symbols_seq", "-et", helper_print_symbolic, RESULT_TEXT},
 	{"trace_print_symbols_seq_u64", "-et", helper_print_symbolic, RESULT_TEXT},
 	{"trace_print_flags_seq", "-eet", helper_print_flags, RESULT_TEXT},

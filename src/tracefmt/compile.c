@@ -143,6 +143,7 @@ static const struct node *next_argument(struct fmt_compiler *compiler, struct no
 		node = fmt_syntax_error(compiler, "syntax that sonde does not know");
 	compiler->syntax_error = NULL;
 	compiler->token = end;
+	compiler->weight += compiler->depth ? 0 : node->weight;
 	fmt_list_add(compiler, arguments, node);
 	return node;
 }

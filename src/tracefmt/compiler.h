@@ -10,8 +10,9 @@
 #include "tracefmt/tokens.h"
 
 enum {
-	FMT_MAX_DEPTH = 500,	  /* of nesting, in the text and in a tree */
-	FMT_MAX_WEIGHT = 1 << 16, /* nodes that one argument may evaluate */
+	FMT_MAX_DEPTH = 500,	   /* of nesting, in the text and in a tree */
+	FMT_MAX_WEIGHT = 1 << 16,  /* nodes that one record may evaluate */
+	FMT_MAX_MEMORY = 64 << 20, /* for compiling */
 	FMT_MAX_CONVERSIONS = 1024,
 };
 
@@ -43,6 +44,7 @@ struct fmt_compiler {
 
 	struct out literals;
 	u32 local_count, frame_size;
+	u32 weight; /* of the arguments so far */
 };
 
 /* build.c: nodes, with C's rules for types. Constant parts are computed at once. */

@@ -6,6 +6,8 @@ const u8 *fmt_read(struct evaluation *evaluation, struct fmt_value pointer, u64 
 {
 	struct bytes space = {0};
 
+	if (unlikely(evaluation->obstacle))
+		return NULL;
 	if (pointer.space == SPACE_RECORD)
 		space = evaluation->record;
 	else if (pointer.space == SPACE_LITERAL)

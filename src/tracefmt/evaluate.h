@@ -59,7 +59,7 @@ static inline u64 fmt_evaluate_number(struct evaluation *evaluation, const struc
 	return value.bits;
 }
 
-/* The `size` bytes at a pointer. If we do not hold them, gives up and returns NULL. */
+/* The `size` bytes at a pointer. NULL if we do not hold them, or have given up already. */
 const u8 *fmt_read(struct evaluation *evaluation, struct fmt_value pointer, u64 size);
 
 /* How much has been written for this record, as an offset in SPACE_OUTPUT. */

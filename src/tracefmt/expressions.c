@@ -72,8 +72,8 @@ void fmt_skip_to_closing(struct fmt_compiler *compiler, const char *bracket)
 
 bool fmt_descend(struct fmt_compiler *compiler)
 {
-	if (compiler->depth == FMT_MAX_DEPTH)
-		fmt_syntax_error(compiler, "an expression past the limit of nesting");
+	if (compiler->depth == FMT_MAX_DEPTH || compiler->types->arena.total > FMT_MAX_MEMORY)
+		fmt_syntax_error(compiler, "an expression past the limits of size");
 	compiler->depth += !compiler->syntax_error;
 	return !compiler->syntax_error;
 }

@@ -163,6 +163,37 @@ struct fmt_value helper_print_bitmask(struct evaluation *evaluation, const struc
 	return text_from(evaluation, start);
 }
 
+static bool is_graphic(u8 byte)
+{
+	return byte >= ' ' && byte <= '~';
+}
+
+/* As in: (68:69:0a, ...) "hi."... */
+struct fmt_value helper_print_user_buffer(struct evaluation *evaluation, const struct node *call)
+{
+	struct fmt_value pointer = fmt_evaluate(evaluation, call->operands[0]);
+	u32 count = count_operand(evaluation, call);
+	bool is_cut = count < operand(evaluation, call, 2), has_text = false;
+	const u8 *bytes = fmt_read(evaluation, pointer, count);
+	size_t start = fmt_text_size(evaluation);
+	struct out *out = evaluation->out;
+
+	if (!bytes)
+		return fmt_number(0);
+	out_char(out, '(');
+	fmt_out_hex(out, bytes, count, ':');
+	out_string(out, is_cut ? ", ...)" : ")");
+	for (u32 i = 0; i < count; i++)
+		has_text |= is_graphic(bytes[i]);
+	if (has_text) {
+		out_string(out, " \"");
+		for (u32 i = 0; i < count; i++)
+			out_char(out, is_graphic(bytes[i]) ? bytes[i] : '.');
+		out_string(out, is_cut ? "\"..." : "\"");
+	}
+	return text_from(evaluation, start);
+}
+
 struct fmt_value helper_byte_swap(struct evaluation *evaluation, const struct node *call)
 {
 	return fmt_number(__builtin_bswap64(operand(evaluation, call, 0)) >> (64 - 8 * call->size));

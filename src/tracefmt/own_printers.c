@@ -44,16 +44,53 @@ static void out_syscall_entry(struct out *out, const struct trace_format *format
 			out_printf(&arguments, ", (unsigned long)REC->%s > 9 ? \"0x\" : \"\"",
 				   field->name);
 		out_printf(&arguments, ", REC->%s", field->name);
-		if (!data)
-			continue;
-		out_string(out, has_buffer ? " (%*phC)" : " \\\"%s\\\"");
-		if (has_buffer)
-			out_printf(&arguments, ", __get_dynamic_array_len(%s)", data->name);
-		out_printf(&arguments, ", __get_str(%s)", data->name);
+		if (data)
+			out_string(out, has_buffer ? " %s" : " \\\"%s\\\"");
+		/* A buffer's size is the argument after it, and the copy's field follows them all.
+		 */
+		if (data && has_buffer && field < data)
+			out_printf(
+				&arguments,
+				", __print_user_buffer(__get_dynamic_array(%s), __get_dynamic_array_len(%s), REC->%s)",
+				data->name, data->name, field[1].name);
+		else if (data)
+			out_printf(&arguments, ", __get_str(%s)", data->name);
 	}
 	out_string(out, ")\"");
 	out_bytes(out, arguments.data, arguments.size);
 	out->errnum = out->errnum ?: arguments.errnum;
+}
+
+/* The text of a flag's value, from an entry such as { 0x40, "O_CREAT" }; or "0". */
+static struct span flag_value(const char *print_fmt, const char *entry_end)
+{
+	const char *end = strstr(print_fmt, entry_end);
+	const char *brace = end ? memrchr(print_fmt, '{', end - print_fmt) : NULL;
+
+	return brace ? (struct span){brace + 1, end - brace - 1} : span_of("0");
+}
+
+/* Where the print fmt names openat's flags, so does the kernel; it shows a mode only if one counts.
+ */
+static bool out_openat(struct out *out, const struct trace_format *format)
+{
+	const char *arguments = strstr(format->print_fmt, "mode: 0%03o\",");
+	const char *mode = strrchr(format->print_fmt, ',');
+
+	if (strcmp(format->name, ENTER_PREFIX "openat") != 0 || !arguments)
+		return false;
+
+	struct span creates = flag_value(format->print_fmt, ", \"O_CREAT\"");
+	struct span directory = flag_value(format->print_fmt, ", \"O_DIRECTORY\"");
+
+	arguments = strchr(arguments, ',');
+	out_string(out, "\"sys_openat(dfd: %lu, filename: %lu \\\"%s\\\", flags: %s%s%s)\"");
+	out_bytes(out, arguments, mode - arguments);
+	out_printf(out,
+		   ", REC->flags & (%.*s | %.*s) ? ({ char *text = trace_seq_buffer_ptr(p); "
+		   "trace_seq_printf(p, \", mode: 0%%03o\", REC->mode); text; }) : \"\"",
+		   SPAN_ARGS(creates), SPAN_ARGS(directory));
+	return true;
 }
 
 /* If the print fmt starts as `usual` does, writes it with another start. */
@@ -100,6 +137,8 @@ void out_kernel_print_fmt(struct out *out, const struct trace_format *format,
 {
 	bool is_syscall = !strcmp(format->system, "syscalls");
 
+	if (is_syscall && out_openat(out, format))
+		return;
 	if (is_syscall && starts_with(format->name, ENTER_PREFIX))
 		out_syscall_entry(out, format,
 				  (COMPARE(version.major, marks_hex_since.major)

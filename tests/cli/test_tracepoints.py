@@ -1,5 +1,6 @@
 """Tracepoints in record, script and report, beside perf."""
 import json
+import os
 import re
 import struct
 from pathlib import Path
@@ -80,12 +81,37 @@ def test_filter_and_typed_fields():
         assert "filename=./a\\x1b[2J\\x0abccc" in sonde(command).stdout
 
 
+@pytest.fixture
+def instance():
+    """A trace buffer of the test's own."""
+    sonde("list", "sched:sched_switch")  # mounts tracefs
+    path = Path(f"/sys/kernel/tracing/instances/sonde-test-{os.getpid()}")
+    if not path.parent.exists():
+        pytest.skip("tracefs is not at /sys/kernel/tracing")
+    path.mkdir()
+    yield path
+    path.rmdir()
+
+
 @needs_root
-def test_kernel_style():
-    sonde("record", "-e", "kmem:kmalloc,syscalls:sys_e*_close", "/bin/true")
-    text = sonde("script", "--kernel-style").stdout
-    assert "sys_close(fd: 3)\n" in text and "sys_close -> 0x0\n" in text
-    assert re.search(r"call_site=\S+\+0x[0-9a-f]+/0x[0-9a-f]+ ptr=[0-9a-f]{16} ", text)
+def test_system_calls_in_kernel_style_are_the_text_of_the_trace_file(instance):
+    events = [f"syscalls:sys_enter_{name}" for name in ("write", "openat", "execve", "close")]
+    (instance / "options/context-info").write_text("0")
+    sonde("record", "-e", ",".join(events), "sh", "-c", f"""
+        cd {instance}; echo $$ >set_event_pid; echo 1 >options/event-fork
+        echo {' '.join(events)} >set_event; cd -
+        echo hi >x; printf '\\1' >x; printf %0300d 1 >x; ls; echo 0 >{instance}/tracing_on""")
+    lines = {line for line in (instance / "trace").read_text().splitlines() if line[0] != "#"}
+    assert len(lines) > 10
+    ours = sonde("script", "--kernel-style", "-F", "trace").stdout.splitlines()
+    assert lines - set(ours) == set()
+
+
+@needs_root
+def test_symbols_and_pointers_in_kernel_style():
+    sonde("record", "-e", "kmem:kmalloc", "/bin/true")
+    assert re.search(r"call_site=\S+\+0x[0-9a-f]+/0x[0-9a-f]+ ptr=[0-9a-f]{8}",
+                     sonde("script", "--kernel-style").stdout)
 
 
 @pytest.fixture(scope="module")

@@ -253,6 +253,26 @@ TEST(btf_gives_constants_and_members)
 	}
 }
 
+TEST(a_field_is_shown_as_the_text_shows_it)
+{
+	static const char *const cases[][2] = {{"five", "0x5,1"}, {"flag", "yes"}, {"small", "-2"}};
+	CLEANUP(subject_deinit) struct subject subject = {0};
+
+	subject_init(
+		&subject,
+		"\"five=0x%x,%d flag: %s small=%d\", REC->five, REC->five >> 2, REC->flag ? \"yes\" : \"no\", REC->five",
+		false);
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		CLEANUP(out_deinit) struct out out = {0};
+
+		tracepoint_print_field(
+			subject.tracepoint,
+			trace_format_field(&subject.tracepoint->format, span_of(cases[i][0])),
+			(struct bytes){record, sizeof(record)}, &out);
+		assert_string_equal(out_text(&out), cases[i][1]);
+	}
+}
+
 TEST(damaged_records_are_reported)
 {
 	CLEANUP(subject_deinit) struct subject subject = {0};
@@ -344,6 +364,7 @@ int main(void)
 		cmocka_unit_test(a_print_fmt_that_cannot_be_read_gives_the_fields),
 		cmocka_unit_test(deep_and_explosive_expressions_are_refused),
 		cmocka_unit_test(btf_gives_constants_and_members),
+		cmocka_unit_test(a_field_is_shown_as_the_text_shows_it),
 		cmocka_unit_test(damaged_records_are_reported),
 		cmocka_unit_test(offsets_come_from_the_file),
 		cmocka_unit_test(bad_formats_name_the_cause_and_the_place),
