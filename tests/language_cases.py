@@ -47,18 +47,18 @@ STATEMENTS = [
     ("$p = (uint32 *)8; print((uint64)($p + 2)); print((uint32 *)24 - $p);", "16 | 4"),
     ("print(pid == tid && uid == 0 && nsecs > elapsed); print(probe);", "1 | BEGIN"),
     ('print(strftime("%%", nsecs)); print(TASK_RUNNING + EINVAL + SIGKILL);', "% | 31"),
+    ('print(ksym(kaddr("vfs_read")));', "vfs_read"),
+    ("@i = sum(-3); @i = sum(1); @j[1] = min(4); @j[1] = min(-4); print(@i + @j[1] + @j[2]); "
+     "delete(@i); delete(@j[1]);", "-6"),
 ]
 
-# The same, for what needs BTF or a recent JIT.
-KERNEL_STATEMENTS = [
+# The same, for what needs BTF or a JIT that can call functions.
+BTF_STATEMENTS = [
     ("print(curtask->tgid == pid); print(curtask->group_leader->comm);", "1 | sonde"),
     ("$t = (struct task_struct *)(uint64)curtask; print(*&$t->tgid == pid); print(PIDTYPE_TGID);",
      "1 | 1"),
     ("print(*(pid_t *)((char *)curtask + offsetof(struct task_struct, tgid)) == pid);", "1"),
     ("$c = *curtask->cred; print($c.uid.val); print(sizeof($c) == sizeof(struct cred));", "0 | 1"),
-    ('print(ksym(kaddr("vfs_read")));', "vfs_read"),
-    ("@i = sum(-3); @i = sum(1); @j[1] = min(4); @j[1] = min(-4); print(@i + @j[1] + @j[2]); "
-     "delete(@i); delete(@j[1]);", "-6"),
 ]
 CALLBACK_STATEMENTS = [
     ("$i = 0; $sum = 0; while ($i < 100000) { $sum += $i++; } print($sum);", "4999950000"),

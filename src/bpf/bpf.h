@@ -24,6 +24,7 @@ struct bpf_target {
 	bool has_percpu_lookup; /* 5.19: bpf_map_lookup_percpu_elem */
 	/* Unless 0, `pid` and `tid` are as seen in the namespace with this stat(2) identity. */
 	u64 pid_namespace_device, pid_namespace_inode;
+	const struct warning_sink *warnings;
 };
 
 struct bpf_map_spec {

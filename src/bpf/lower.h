@@ -26,7 +26,7 @@ struct translator {
 	VEC(u32) constant_offsets;
 	struct out constants;
 	u32 scratch_size, scratch_count;
-	bool sends_records, keeps_stacks;
+	bool sends_records, keeps_stacks, has_warned_of_atomics;
 };
 
 /* The start of a scratch area. */
@@ -192,8 +192,7 @@ void lower_handler(struct lowering *lo);
 
 static inline bool runs_in_user_code(const struct handler *handler)
 {
-	return handler->kind == PROBE_UPROBE || handler->kind == PROBE_URETPROBE ||
-	       handler->kind == PROBE_USDT;
+	return probe_is_in_user_code(handler->kind);
 }
 
 /* The kernel keeps other handlers from running twice at once on one CPU. */

@@ -164,10 +164,17 @@ static struct operand load_string(struct lowering *lo, const struct expr *expr, 
 	return at_least_one(code, length);
 }
 
+/* Only the event's id: with the pid too, equal events would not make equal keys. */
+static void restore_header(struct lowering *lo, struct operand record)
+{
+	op_store(lo->code, RECORD_HIDDEN_SIZE, record, imm(0));
+	op_store(lo->code, sizeof(u16), record, imm(lo->handler->sites->format->id));
+}
+
 /* Gives how many bytes it wrote. */
 static struct operand load_bytes(struct lowering *lo, const struct expr *expr, struct operand to)
 {
-	u32 header = expr->type->kind == VALUE_BUFFER ? WORD : 0;
+	u32 header = expr->type->kind == VALUE_MEMORY ? 0 : WORD;
 	struct origin origin = find_origin(lo, expr);
 	struct operand wanted = lower_word(lo, expr->b);
 
@@ -181,6 +188,8 @@ static struct operand load_bytes(struct lowering *lo, const struct expr *expr, s
 		op_store(lo->code, WORD, to, length);
 	if (expr->type->length)
 		read_memory(lo, expr->range, origin, offset_by(to, header), length, false);
+	if (expr->type->kind == VALUE_RECORD)
+		restore_header(lo, offset_by(to, header));
 	return offset_by(length, header);
 }
 
@@ -264,7 +273,7 @@ struct operand lower_unpadded(struct lowering *lo, const struct expr *expr, stru
 		used = load_string_list(lo, expr, to);
 	else if (is_worth_it && expr->kind == EXPR_LOAD_STRING)
 		used = load_string(lo, expr, to);
-	else if (is_worth_it && expr->kind == EXPR_LOAD_BYTES && expr->type->kind == VALUE_BUFFER)
+	else if (is_worth_it && expr->kind == EXPR_LOAD_BYTES && expr->type->kind != VALUE_MEMORY)
 		used = load_bytes(lo, expr, to);
 	else if (is_worth_it && expr->type->kind == VALUE_STRING)
 		used = op_call(lo->code, BPF_FUNC_probe_read_kernel_str, to, used,

@@ -200,12 +200,29 @@ void lower_map_store(struct lowering *lo, const struct statement *statement)
 	op_label(lo->code, done);
 }
 
+static void warn_if_inexact(struct lowering *lo, const struct statement *statement)
+{
+	enum probe_kind kind = lo->handler->kind;
+
+	if (lo->target->has_atomic_add || lo->translator->has_warned_of_atomics ||
+	    kind == PROBE_BEGIN || kind == PROBE_END || kind == PROBE_INTERVAL ||
+	    lo->target->cpu_count == 1)
+		return;
+	lo->translator->has_warned_of_atomics = true;
+	warning_from(
+		lo->target->warnings,
+		source_error(&lo->program->source, statement->range,
+			     "this kernel's JIT has no atomic addition, so two CPUs can lose each "
+			     "other's updates here; count() and sum() are exact"));
+}
+
 void lower_map_add(struct lowering *lo, const struct statement *statement)
 {
 	const struct map *map = statement->map;
 	struct operand amount = lower_word(lo, statement->value);
 	struct label done = op_new_label(lo->code);
 
+	warn_if_inexact(lo, statement);
 	if (is_direct(map)) {
 		add_to_word(lo, direct_value(map), amount, true);
 		return mark_present(lo, map, true);

@@ -212,6 +212,9 @@ static struct operand lower_conversion(struct lowering *lo, const struct expr *e
 static struct operand compute_word(struct lowering *lo, const struct expr *expr)
 {
 	switch (expr->kind) {
+	case EXPR_FAULT:
+		count_fault(lo, expr->range, expr->data);
+		return imm(0);
 	case EXPR_VARIABLE:
 		return fetch_variable(lo, expr->variable);
 	case EXPR_BUILTIN:

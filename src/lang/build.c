@@ -132,6 +132,12 @@ const struct expr *ir_compose(struct checker *checker, struct source_range range
 					       .items = copies});
 }
 
+const struct expr *ir_field(struct checker *checker, const struct expr *tuple, u32 position)
+{
+	return new_expr(checker, (struct expr){EXPR_FIELD, tuple->type->fields[position].type,
+					       tuple->range, tuple, .value = position});
+}
+
 void open_block(struct checker *checker, struct block *block)
 {
 	*block = (struct block){checker->block, ++checker->block_count, NULL, &block->first};

@@ -9,7 +9,7 @@ enum {
 static bool has_variable_length(const struct value_type *type)
 {
 	return type->kind == VALUE_STRING || type->kind == VALUE_BUFFER ||
-	       type->kind == VALUE_STRING_LIST;
+	       type->kind == VALUE_RECORD || type->kind == VALUE_STRING_LIST;
 }
 
 /* Moves the longest text to the end, where the record can stop short. */

@@ -67,29 +67,39 @@ static const struct expr *check_symbol(struct checker *checker, const struct nod
 	return symbol_value(checker, check_integer(checker, operand), call->name[0] == 'u');
 }
 
-static const struct expr *check_symbol_address(struct checker *checker, const struct node *call)
+static const struct expr *check_kaddr(struct checker *checker, const struct node *call)
 {
 	const struct lang_host *host = checker->compiler->host;
 	const char *symbol = check_literal(checker, call->a);
-	enum probe_kind kind = checker->handler->kind;
-	bool is_user = call->name[0] == 'u';
 	u64 address = 0;
 
-	if (!symbol)
-		return &invalid_expr;
-	if (is_user && kind != PROBE_UPROBE && kind != PROBE_URETPROBE && kind != PROBE_USDT)
-		return reject(checker, call->range,
-			      "uaddr() needs a uprobe, uretprobe or usdt probe");
-	if (is_user ? !host->user_address || !current_site(checker)->attachment
-		    : !host->kernel_address)
-		return reject(checker, call->range, "there are no symbols for %s() to find",
-			      call->name);
-	if (!succeeds_at(checker->compiler, call->a->range,
-			 is_user ? host->user_address(host->context, current_site(checker), symbol,
-						      &address)
-				 : host->kernel_address(host->context, symbol, &address)))
+	if (!host->kernel_address)
+		return reject(checker, call->range, "there are no symbols for kaddr() to find");
+	if (!symbol || !succeeds_at(checker->compiler, call->a->range,
+				    host->kernel_address(host->context, symbol, &address)))
 		return &invalid_expr;
 	return ir_constant(checker, call->range, u64_type(), address);
+}
+
+/* As in bpftrace, it points at an integer of the symbol's size, or else at an int64. */
+static const struct expr *check_uaddr(struct checker *checker, const struct node *call)
+{
+	const struct lang_host *host = checker->compiler->host;
+	const char *symbol = check_literal(checker, call->a);
+	u64 address = 0, size = 0;
+
+	if (!probe_is_in_user_code(checker->handler->kind) || !host->user_address)
+		return reject(checker, call->range,
+			      "uaddr() needs a uprobe, uretprobe or usdt probe");
+	if (!symbol || !succeeds_at(checker->compiler, call->a->range,
+				    host->user_address(host->context, current_site(checker), symbol,
+						       &address, &size)))
+		return &invalid_expr;
+
+	const struct type *target = type_integer(size, true) ?: type_integer(sizeof(s64), true);
+
+	return ir_convert(checker, runtime_address(checker, call->range, address),
+			  pointer_type(checker->compiler, target, SPACE_USER));
 }
 
 static const struct expr *check_cgroupid(struct checker *checker, const struct node *call)
@@ -272,8 +282,8 @@ static const struct function {
 	{"nsecs", 0, 1, check_nsecs},
 	{"ksym", 1, 1, check_symbol},
 	{"usym", 1, 1, check_symbol},
-	{"kaddr", 1, 1, check_symbol_address},
-	{"uaddr", 1, 1, check_symbol_address},
+	{"kaddr", 1, 1, check_kaddr},
+	{"uaddr", 1, 1, check_uaddr},
 	{"cgroupid", 1, 1, check_cgroupid},
 	{"cgroup_path", 1, 1, check_cgroup_path},
 	{"kptr", 1, 1, check_space},
@@ -284,6 +294,7 @@ static const struct function {
 	{"pton", 1, 1, check_pton},
 	{"macaddr", 1, 1, check_macaddr},
 	{"strftime", 2, 2, check_strftime},
+	{"fmt", 1, 1, check_fmt},
 	{"len", 1, 1, check_len},
 	{"has_key", 2, UINT8_MAX, check_has_key},
 };

@@ -276,8 +276,7 @@ static const struct expr *check_item(struct checker *checker, const struct node 
 	if (node->value >= type->field_count)
 		return reject(checker, node->range, "the tuple %s has items 0 to %u",
 			      describe_type(type).text, type->field_count - 1);
-	return new_expr(checker, (struct expr){EXPR_FIELD, type->fields[node->value].type,
-					       node->range, tuple, .value = node->value});
+	return ir_field(checker, tuple, node->value);
 }
 
 static const struct expr *check_node(struct checker *checker, const struct node *node)
@@ -334,7 +333,7 @@ static const struct expr *check_node(struct checker *checker, const struct node 
 
 const struct expr *check_expr(struct checker *checker, const struct node *node)
 {
-	const struct expr *expr = check_node(checker, node);
+	const struct expr *expr = find_source_value(checker, node) ?: check_node(checker, node);
 	struct expr placed = *expr;
 
 	if (expr->range.start == node->range.start && expr->range.end == node->range.end)

@@ -62,7 +62,7 @@ const struct expr *ir_load(struct checker *checker, struct source_range range, s
 	type = type_resolve(type);
 	if (type_is_text(type) && !type->size)
 		return load_whole_string(checker, range, place, NULL);
-	if (type_is_record(type) || type->kind == TYPE_ARRAY) {
+	if (type_is_record(type) || type->kind == TYPE_ARRAY || type->kind == TYPE_FLOAT) {
 		expr.type =
 			object_type(checker, range, scope_complete(checker->compiler, range, type));
 		expr.kind = type_is_text(type) ? EXPR_LOAD_STRING : EXPR_LOAD;
@@ -137,6 +137,14 @@ const struct expr *decay(struct checker *checker, const struct expr *expr)
 			  pointer_type(checker->compiler, array->target, expr->space));
 }
 
+const struct expr *extract_bits(struct checker *checker, const struct expr *word, unsigned shift,
+				unsigned bits, bool is_signed)
+{
+	word = ir_convert(checker, word, integer_type(sizeof(u64), is_signed));
+	word = ir_binary_with(checker, OP_SHIFT_LEFT, word, 64 - shift - bits);
+	return ir_binary_with(checker, OP_SHIFT_RIGHT, word, 64 - bits);
+}
+
 static const struct expr *load_bitfield(struct checker *checker, struct source_range range,
 					struct place place, const struct type_member *member)
 {
@@ -150,10 +158,9 @@ static const struct expr *load_bitfield(struct checker *checker, struct source_r
 		ir_load(checker, range, place_after(checker, place, window.offset),
 			type_integer(window.size, false));
 
-	bits = ir_convert(checker, bits, integer_type(sizeof(u64), type->is_signed));
-	bits = ir_binary_with(checker, OP_SHIFT_LEFT, bits, 64 - window.shift - window.bits);
-	bits = ir_binary_with(checker, OP_SHIFT_RIGHT, bits, 64 - window.bits);
-	return ir_convert(checker, bits, type);
+	return ir_convert(checker,
+			  extract_bits(checker, bits, window.shift, window.bits, type->is_signed),
+			  type);
 }
 
 /* Finds a member of a struct, or of the struct that a pointer points at. */
@@ -182,6 +189,9 @@ const struct expr *check_member(struct checker *checker, const struct node *node
 
 	const struct expr *base = check_expr(checker, node->a);
 
+	for (u32 i = 0; base->type->kind == VALUE_TUPLE && i < base->type->field_count; i++)
+		if (!strcmp(base->type->fields[i].name ?: "", node->name))
+			return ir_field(checker, base, i);
 	if (!find_member(checker, node, base->type->c_type, base->type, &member))
 		return &invalid_expr;
 

@@ -110,10 +110,8 @@ static const struct expr *check_username(struct checker *checker, struct source_
 
 static const struct expr *check_caller(struct checker *checker, struct source_range range)
 {
-	enum probe_kind kind = checker->handler->kind;
-
 	return symbol_value(checker, check_register(checker, range, "pc"),
-			    kind == PROBE_UPROBE || kind == PROBE_URETPROBE || kind == PROBE_USDT);
+			    probe_is_in_user_code(checker->handler->kind));
 }
 
 /* The name of the site that fired, or of its function. */
@@ -150,18 +148,21 @@ static const struct expr *check_func(struct checker *checker, struct source_rang
 
 static const struct expr *check_bare_args(struct checker *checker, struct source_range range)
 {
-	return reject(checker, range, "name one of its members, as in args.NAME");
+	return reject(checker, range, "name one of its members, as in vars.NAME or regs->NAME");
 }
 
 static const struct other_builtin {
 	char name[12];
 	const struct expr *(*check)(struct checker *checker, struct source_range range);
 } other_builtins[] = {
-	{"comm", check_comm},	   {"execname", check_comm},	   {"kstack", check_kstack},
-	{"stack", check_kstack},   {"ustack", check_ustack},	   {"curtask", check_curtask},
-	{"caller", check_caller},  {"username", check_username},   {"probe", check_probe},
-	{"func", check_func},	   {"args", check_bare_args},	   {"data", check_bare_args},
-	{"regs", check_bare_args}, {"retval", check_return_value},
+	{"comm", check_comm},		{"execname", check_comm},
+	{"kstack", check_kstack},	{"stack", check_kstack},
+	{"ustack", check_ustack},	{"curtask", check_curtask},
+	{"caller", check_caller},	{"username", check_username},
+	{"probe", check_probe},		{"func", check_func},
+	{"args", check_all_arguments},	{"vars", check_bare_args},
+	{"data", check_all_arguments},	{"regs", check_bare_args},
+	{"retval", check_return_value},
 };
 
 static bool is_numbered(const char *name, const char *prefix, u64 *number)

@@ -19,9 +19,14 @@ static bool is_named(const struct node *node, const char *name)
 	return node->kind == NODE_NAME && !strcmp(node->name, name);
 }
 
+bool names_variables(const struct node *node)
+{
+	return is_named(node, "args") || is_named(node, "vars");
+}
+
 bool names_arguments(const struct node *node)
 {
-	return is_named(node, "args") || is_named(node, "data") || is_named(node, "regs");
+	return names_variables(node) || is_named(node, "data") || is_named(node, "regs");
 }
 
 static struct place record_place(struct checker *checker, struct source_range range, u64 offset)
@@ -36,8 +41,8 @@ static const struct expr *load_field_integer(struct checker *checker, struct sou
 		       type_integer(field->size, is_signed));
 }
 
-static const struct expr *load_dynamic(struct checker *checker, struct source_range range,
-				       const struct trace_field *field)
+const struct expr *load_dynamic(struct checker *checker, struct source_range range,
+				const struct trace_field *field)
 {
 	const struct expr *locator =
 		ir_convert(checker,
@@ -66,16 +71,12 @@ static const struct expr *load_dynamic(struct checker *checker, struct source_ra
 /* The type that a system call declares for an argument, which the record holds as a whole word. */
 static const struct type *declared_integer(struct checker *checker, const char *name)
 {
-	static const char int_typedefs[][12] = {"pid_t", "clockid_t", "key_t", "mqd_t", "timer_t"};
 	static const char qualifier[] = "const ";
 
 	if (starts_with(name, qualifier))
 		name += strlen(qualifier);
-	for (size_t i = 0; i < ARRAY_LEN(int_typedefs); i++)
-		if (!strcmp(name, int_typedefs[i]))
-			return type_integer(sizeof(s32), true);
 
-	const struct type *type = type_from_c_name(&checker->program->types, name, strlen(name));
+	const struct type *type = scope_local_typedef(checker->compiler, span_of(name));
 
 	return type && type_is_integer(type) ? type : NULL;
 }
@@ -220,6 +221,9 @@ const struct expr *check_named_argument(struct checker *checker, const struct no
 		return ir_convert(
 			checker, check_register(checker, member->range, member->name),
 			styled_type(checker->compiler, register_type(checker), STYLE_HEX));
+	if (is_named(member->a, "vars"))
+		return reject(checker, member->a->range,
+			      "vars needs a kprobe or uprobe in code that has debug information");
 	if (site->format)
 		return check_field(checker, member);
 	if (site->prototype)
@@ -227,6 +231,10 @@ const struct expr *check_named_argument(struct checker *checker, const struct no
 	switch (checker->handler->kind) {
 	case PROBE_KPROBE:
 	case PROBE_UPROBE:
+		return reject(
+			checker, member->a->range,
+			"%s has no debug information to name its arguments; use arg0, arg1 and so on",
+			site->name);
 	case PROBE_USDT:
 	case PROBE_RAW_TRACEPOINT:
 		return reject_here(checker, member->a->range, member->a->name,
@@ -248,12 +256,27 @@ static const struct expr *check_slot(struct checker *checker, struct source_rang
 	return slot_value(checker, range, slot_of(checker, site->prototype, number));
 }
 
+/* In an inlined copy or at a line, only DWARF knows where an argument is. */
+static const struct expr *check_moved_argument(struct checker *checker, struct source_range range,
+					       u32 number)
+{
+	const char *name;
+	const struct expr *value = check_source_parameter(checker, range, number, &name);
+
+	if (!value)
+		return reject(checker, range, "%s has no argument %u", current_site(checker)->name,
+			      number);
+	return ir_convert(checker, as_integer(checker, value), register_type(checker));
+}
+
 const struct expr *check_numbered_argument(struct checker *checker, struct source_range range,
 					   u32 number, bool is_on_stack)
 {
 	enum probe_kind kind = checker->handler->kind;
 
-	if (kind == PROBE_KPROBE || kind == PROBE_UPROBE)
+	if (current_site(checker)->is_past_entry && !is_on_stack)
+		return check_moved_argument(checker, range, number);
+	if ((kind == PROBE_KPROBE || kind == PROBE_UPROBE) && !current_site(checker)->is_past_entry)
 		return new_expr(checker,
 				(struct expr){is_on_stack ? EXPR_STACK_ARGUMENT : EXPR_ARGUMENT,
 					      register_type(checker), range, .value = number});

@@ -184,6 +184,7 @@ static void check_statement(struct checker *checker, const struct node *node)
 void check_handler(struct checker *checker, struct handler *handler, u32 number,
 		   const struct node *body)
 {
+	checker->compiler->spec = handler->sites->spec;
 	checker->handler = handler;
 	checker->handler_number = number;
 	checker->locals.count = 0;

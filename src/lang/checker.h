@@ -12,6 +12,8 @@
 #include "lang/syntax.h"
 #include "lang/value_types.h"
 
+struct trace_field;
+
 /* Statements being gathered. */
 struct block {
 	struct block *outer;
@@ -57,6 +59,8 @@ struct checker {
 	size_t operation_count;
 	u32 block_count, jump_count;
 	VEC(struct pending_warning) warnings;
+	VEC(struct pending_warning) lost_values; /* errors, unless another site has the value */
+	struct intmap available_values;		 /* by range */
 
 	/* Of this handler. */
 	const struct handler *handler;
@@ -98,6 +102,7 @@ const struct expr *ir_convert(struct checker *checker, const struct expr *expr,
 /* A tuple, or another kind of value that is made of fields. */
 const struct expr *ir_compose(struct checker *checker, struct source_range range,
 			      enum value_kind kind, const struct expr *const *items, u32 count);
+const struct expr *ir_field(struct checker *checker, const struct expr *tuple, u32 position);
 void open_block(struct checker *checker, struct block *block);
 const struct statement *close_block(struct checker *checker);
 void append_statement(struct checker *checker, struct statement statement);
@@ -128,6 +133,9 @@ struct place place_of(struct checker *checker, const struct expr *expr);
 /* The C type of an array or struct, which for char[N] is a string; else NULL. */
 const struct type *aggregate_c_type(const struct expr *expr);
 const struct expr *raw_bytes(struct checker *checker, const struct expr *expr, u32 length);
+/* The `bits` bits from `shift` on, extended to 64. */
+const struct expr *extract_bits(struct checker *checker, const struct expr *word, unsigned shift,
+				unsigned bits, bool is_signed);
 const struct expr *decay(struct checker *checker, const struct expr *expr);
 const struct expr *check_member(struct checker *checker, const struct node *node);
 const struct expr *check_index(struct checker *checker, const struct node *node);
@@ -147,7 +155,8 @@ const struct expr *stack_value(struct checker *checker, struct source_range rang
 const struct expr *symbol_value(struct checker *checker, const struct expr *address, bool is_user);
 
 /* check_site.c */
-bool names_arguments(const struct node *node);
+bool names_arguments(const struct node *node); /* args, vars, data or regs */
+bool names_variables(const struct node *node); /* the first two */
 const struct expr *check_named_argument(struct checker *checker, const struct node *member);
 const struct expr *check_numbered_argument(struct checker *checker, struct source_range range,
 					   u32 number, bool is_on_stack);
@@ -156,6 +165,23 @@ const struct expr *check_register(struct checker *checker, struct source_range r
 				  const char *name);
 /* The data of a dynamic field, if that is what the node names; else NULL. */
 const struct expr *find_dynamic_field(struct checker *checker, const struct node *node);
+
+/* Its `a` is the data's offset in the record, and its `b` the length. */
+const struct expr *load_dynamic(struct checker *checker, struct source_range range,
+				const struct trace_field *field);
+
+/* check_record.c */
+const struct expr *check_all_arguments(struct checker *checker, struct source_range range);
+const struct expr *check_fmt(struct checker *checker, const struct node *call);
+
+/* check_source.c */
+/* The value of args.a.b or vars.a[1], or NULL if it is for the general rules to check. */
+const struct expr *find_source_value(struct checker *checker, const struct node *node);
+/* NULL if the function has no such parameter. */
+const struct expr *check_source_parameter(struct checker *checker, struct source_range range,
+					  u32 number, const char **name);
+const struct expr *runtime_address(struct checker *checker, struct source_range range, u64 linked);
+void report_lost_values(struct checker *checker);
 
 /* check_usdt.c */
 const struct expr *check_usdt_argument(struct checker *checker, struct source_range range,

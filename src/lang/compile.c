@@ -81,6 +81,9 @@ static bool can_share_handler(const struct compiler *compiler, const struct clau
 	if (clause->uses_site_name &&
 	    (!compiler->options->tells_sites_apart || !first->function != !other->function))
 		return false;
+	if (clause->uses_variables ||
+	    (clause->uses_arguments && (first->is_past_entry || other->is_past_entry)))
+		return false;
 	switch (first->spec->kind) {
 	case PROBE_KPROBE:
 	case PROBE_KRETPROBE:
@@ -148,7 +151,7 @@ static void check_once(struct checker *checker, struct plan_list *plans)
 	checker->some_type_grew = checker->some_type_appeared = false;
 	checker->awaited_at = (struct source_range){0};
 	checker->operation_count = 0;
-	checker->warnings.count = 0;
+	checker->warnings.count = checker->lost_values.count = 0;
 	checker->program->actions.count = 0;
 	for (u32 i = 0; i < plans->count; i++) {
 		struct plan *plan = &plans->items[i];
@@ -158,6 +161,7 @@ static void check_once(struct checker *checker, struct plan_list *plans)
 		else
 			check_handler(checker, &plan->handler, i, plan->clause->body);
 	}
+	report_lost_values(checker);
 	if (checker->awaited_at.end)
 		fail_at(checker->compiler, checker->awaited_at, "cannot tell the type of this map");
 }
@@ -209,6 +213,8 @@ static void check_script(struct compiler *compiler, struct plan_list *plans)
 	interner_deinit(&checker.map_names);
 	interner_deinit(&checker.variable_names);
 	intmap_deinit(&checker.variable_types);
+	intmap_deinit(&checker.available_values);
+	vec_deinit(&checker.lost_values);
 	vec_deinit(&checker.map_facts);
 	vec_deinit(&checker.warnings);
 	vec_deinit(&checker.locals);

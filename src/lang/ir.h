@@ -34,6 +34,7 @@ enum expr_kind {
 	EXPR_INVALID,  /* stands in after a failure; never in a finished program */
 	EXPR_CONSTANT, /* a word: `value` */
 	EXPR_BYTES,    /* anything larger: `data` */
+	EXPR_FAULT,    /* 0, and a fault with the message `data` */
 	EXPR_VARIABLE,
 	EXPR_BUILTIN,
 	EXPR_REGISTER, /* named by `data` */
@@ -56,9 +57,9 @@ enum expr_kind {
 
 	/* These read at the address `a` in `space`, or at the offset `a` in the value `container`.
 	 */
-	EXPR_LOAD,	       /* an integer, pointer, object or memory, as C lays it out */
-	EXPR_LOAD_STRING,      /* at most `value` characters, and at most b if there is one */
-	EXPR_LOAD_BYTES,       /* a buffer or memory of b bytes, or as many as the type holds */
+	EXPR_LOAD,	  /* an integer, pointer, object or memory, as C lays it out */
+	EXPR_LOAD_STRING, /* at most `value` characters, and at most b if there is one */
+	EXPR_LOAD_BYTES,  /* a buffer, record or memory of b bytes, or as many as the type holds */
 	EXPR_LOAD_STRING_LIST, /* at most `value` strings, from pointers that end with a null */
 
 	EXPR_SAME_BYTES,    /* whether a and b agree in their first `value` bytes */

@@ -29,14 +29,28 @@ struct lang_host {
 
 	/* The rest may be NULL, and are called only when a script needs them. */
 
-	/* "struct sock", "union x", "enum y" or a typedef's name; NULL if there is none. */
-	struct sonde_error *(*find_type)(void *context, const char *name, const struct type **type);
-	struct sonde_error *(*find_enumerator)(void *context, const char *name, s64 *value,
-					       bool *found);
+	/*
+	 * "struct sock", "union x", "enum y" or a typedef's name; NULL if there is none. `spec` is
+	 * the probe in whose clause the name is, or NULL.
+	 */
+	struct sonde_error *(*find_type)(void *context, const struct probe_spec *spec,
+					 const char *name, const struct type **type);
+	struct sonde_error *(*find_enumerator)(void *context, const struct probe_spec *spec,
+					       const char *name, s64 *value, bool *found);
 	struct sonde_error *(*kernel_address)(void *context, const char *symbol, u64 *address);
+	/* Gives the address as it was linked. */
 	struct sonde_error *(*user_address)(void *context, const struct site *site,
-					    const char *symbol, u64 *address);
+					    const char *symbol, u64 *address, u64 *size);
 	struct sonde_error *(*cgroup_id)(void *context, const char *path, u64 *id);
+
+	/*
+	 * These two serve sites that have register_names. `path` is C, such as "a.b[2]", where "."
+	 * looks through pointers too. ENODATA means that it is sound, but its value is lost there.
+	 */
+	struct sonde_error *(*find_value)(void *context, const struct site *site, const char *path,
+					  struct site_value *value);
+	struct sonde_error *(*list_variables)(void *context, const struct site *site,
+					      struct site_variables *variables);
 };
 
 struct lang_options {

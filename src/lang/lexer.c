@@ -198,10 +198,25 @@ static void read_quoted(struct lexer *lexer, struct token *token)
 		reject(token, "single quotes hold one character; a string needs double quotes");
 }
 
+/* Whether a slash comes before a colon, as in kprobe:fs/open.c:120. */
+static bool has_source_path(const struct lexer *lexer)
+{
+	bool saw_slash = false;
+
+	for (const char *at = lexer->at;
+	     at < lexer->end && (is_name_character(*at) || strchr(":/.-@", *at)); at++) {
+		if (*at == ':' && saw_slash)
+			return true;
+		saw_slash |= *at == '/';
+	}
+	return false;
+}
+
 /* The rest of a probe's name. Only paths and ply's tracepoints hold slashes. */
 static void skip_probe(struct lexer *lexer, char initial)
 {
-	bool takes_slash = initial == 'u' || initial == 'U' || initial == 't';
+	bool takes_slash =
+		initial == 'u' || initial == 'U' || initial == 't' || has_source_path(lexer);
 	bool is_quoted = false;
 
 	for (; lexer->at < lexer->end && *lexer->at != '\n'; lexer->at++) {

@@ -86,6 +86,7 @@ static void note_use_of_site(struct clause *clause, const char *name)
 		return;
 	clause->uses_site_name |= !strcmp(name, "probe") || !strcmp(name, "func");
 	clause->uses_arguments |= starts_with(name, "arg") || !strcmp(name, "data");
+	clause->uses_variables |= !strcmp(name, "args") || !strcmp(name, "vars");
 	clause->uses_user_symbols |= !strcmp(name, "uaddr");
 }
 
@@ -257,7 +258,12 @@ static struct node *parse_unary(struct parser *parser)
 	return node;
 }
 
-/* binary = unary {OPERATOR binary}. A slash before a brace ends a predicate. */
+static bool ends_predicate(const struct token *after_slash)
+{
+	return token_is(after_slash, "{") || after_slash->kind == TOKEN_END;
+}
+
+/* binary = unary {OPERATOR binary} */
 static struct node *parse_binary(struct parser *parser, unsigned least_precedence)
 {
 	struct node *left = parse_unary(parser);
@@ -267,7 +273,7 @@ static struct node *parse_binary(struct parser *parser, unsigned least_precedenc
 			find_binary(peek(parser), peek(parser)->text.length);
 
 		if (!syntax || syntax->precedence < least_precedence ||
-		    (syntax->op == OP_DIVIDE && token_is(peek_ahead(parser, 1), "{")))
+		    (syntax->op == OP_DIVIDE && ends_predicate(peek_ahead(parser, 1))))
 			return left;
 		parser_take(parser);
 

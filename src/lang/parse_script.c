@@ -182,7 +182,44 @@ static void parse_probe(struct parser *parser, struct probe_spec *spec)
 	spec->range = token->range;
 }
 
-/* clause = PROBE {"," PROBE} ["/" expression "/"] (block | ply's statement) */
+static struct node *implied_node(struct parser *parser, enum node_kind kind, const char *name,
+				 struct node *arguments)
+{
+	struct node *node = new_node(parser, kind, parser->clause->range, arguments, NULL, NULL);
+
+	node->name = name;
+	node->range = parser->clause->range;
+	return node;
+}
+
+/* print(fmt(args)), after the probe's name if there may be several. */
+static struct node *imply_body(struct parser *parser, struct clause *clause)
+{
+	struct node *text = implied_node(parser, NODE_CALL, "fmt",
+					 implied_node(parser, NODE_NAME, "args", NULL));
+
+	clause->uses_arguments = true;
+	if (clause->spec_count == 1 && !strpbrk(clause->specs->text ?: "", "*?["))
+		return implied_node(parser, NODE_CALL, "print", text);
+
+	struct node *format = implied_node(parser, NODE_STRING, "%s: %s\n", NULL);
+
+	format->next = implied_node(parser, NODE_NAME, "probe", NULL);
+	format->next->next = text;
+	return implied_node(parser, NODE_CALL, "printf", format);
+}
+
+/* body = block | ply's statement | nothing, for a tracepoint */
+static struct node *parse_body(struct parser *parser, struct clause *clause)
+{
+	if (clause->specs->kind == PROBE_TRACEPOINT &&
+	    (at_end(parser) || peek(parser)->kind == TOKEN_PROBE || next_is(parser, "BEGIN") ||
+	     next_is(parser, "END")))
+		return imply_body(parser, clause);
+	return is_ply(parser->compiler) ? parse_statement(parser) : parse_block(parser);
+}
+
+/* clause = PROBE {"," PROBE} ["/" expression "/"] body */
 static void parse_clause(struct parser *parser, struct clause *clause)
 {
 	struct node *predicate = NULL;
@@ -203,15 +240,19 @@ static void parse_clause(struct parser *parser, struct clause *clause)
 	clause->range = range_between(clause->range, parser->previous);
 
 	parser->clause = clause;
+	parser->compiler->spec = clause->specs;
 	if (parser_accept(parser, "/")) {
 		predicate = parse_expr(parser);
 		parser_expect(parser, "/");
 	}
-	clause->body = is_ply(parser->compiler) ? parse_statement(parser) : parse_block(parser);
+	clause->body = parse_body(parser, clause);
 	if (predicate)
 		clause->body =
 			new_node(parser, NODE_IF, predicate->range, predicate, clause->body, NULL);
+	for (u32 i = 0; i < clause->spec_count; i++)
+		clause->specs[i].wants_variables = clause->uses_variables;
 	parser->clause = NULL;
+	parser->compiler->spec = NULL;
 }
 
 /* script = {declaration | config | clause} */

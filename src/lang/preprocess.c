@@ -335,7 +335,7 @@ static void read_directive(struct preprocessor *pp)
 		obey(pp, line.items, (struct token_run){line.items + 1, line.items + line.count});
 }
 
-/* Outside braces, a probe can follow the end of a clause or declaration, or a comma in a list. */
+/* Outside braces, a probe can follow a clause, a declaration, or a comma in a list. */
 struct clause_tracker {
 	size_t depth;
 	bool probe_may_start, after_probe;
@@ -346,8 +346,9 @@ static void track_clauses(struct clause_tracker *tracker, const struct token *to
 	tracker->depth += token_is(token, "{");
 	tracker->depth -= token_is(token, "}") && tracker->depth;
 	tracker->probe_may_start =
-		!tracker->depth && (token_is(token, "}") || token_is(token, ";") ||
-				    (token_is(token, ",") && tracker->after_probe));
+		!tracker->depth &&
+		(token_is(token, "}") || token_is(token, ";") || token->kind == TOKEN_PROBE ||
+		 (token_is(token, ",") && tracker->after_probe));
 	tracker->after_probe =
 		token->kind == TOKEN_PROBE || token_is(token, "BEGIN") || token_is(token, "END");
 }

@@ -124,6 +124,7 @@ struct program {
 	VEC(const char *) time_formats; /* of strftime() */
 	bool has_kernel_addresses;	/* some value is a kernel stack or symbol */
 	bool has_user_addresses;
+	bool has_records; /* some value is a VALUE_RECORD */
 	bool has_loops;
 };
 

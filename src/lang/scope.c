@@ -1,5 +1,17 @@
 #include "lang/scope.h"
 
+/* These are the same on every architecture, and so need no BTF. */
+static const struct {
+	char name[12];
+	u8 size;
+	bool is_signed;
+} common_typedefs[] = {
+	{"pid_t", 4, true},   {"clockid_t", 4, true}, {"key_t", 4, true},    {"mqd_t", 4, true},
+	{"uid_t", 4, false},  {"gid_t", 4, false},    {"umode_t", 2, false}, {"loff_t", 8, true},
+	{"__be16", 2, false}, {"__be32", 4, false},   {"__be64", 8, false},  {"__le16", 2, false},
+	{"__le32", 4, false}, {"__le64", 8, false},
+};
+
 static const char *keyword_of(enum type_kind kind)
 {
 	switch (kind) {
@@ -46,6 +58,9 @@ const struct type *scope_local_typedef(struct compiler *compiler, struct span na
 
 	if (declared)
 		return declared->is_enumerator ? NULL : declared->type;
+	for (size_t i = 0; i < ARRAY_LEN(common_typedefs); i++)
+		if (span_is(name, common_typedefs[i].name))
+			return type_integer(common_typedefs[i].size, common_typedefs[i].is_signed);
 	return type_from_c_name(&compiler->program->types, name.text, name.length);
 }
 
@@ -58,7 +73,7 @@ const struct type *scope_find_type(struct compiler *compiler, struct source_rang
 
 	if (!type && host->find_type &&
 	    !succeeds_at(compiler, range,
-			 error_wrap(host->find_type(host->context, wanted, &type),
+			 error_wrap(host->find_type(host->context, compiler->spec, wanted, &type),
 				    "the script does not define %s", wanted)))
 		return &type_void;
 	if (!type)
@@ -92,7 +107,8 @@ bool scope_find_constant(struct compiler *compiler, const char *name, s64 *value
 		return true;
 	/* The caller says that the name is unknown, and whether BTF was there to ask. */
 	if (host->find_enumerator)
-		sonde_error_free(host->find_enumerator(host->context, name, value, &found));
+		sonde_error_free(
+			host->find_enumerator(host->context, compiler->spec, name, value, &found));
 	return found;
 }
 

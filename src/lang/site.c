@@ -110,9 +110,30 @@ static void parse_location(struct probe_spec *spec, char *text, bool is_quoted)
 		*plus = 0;
 }
 
+/* Takes ":LINE" off the end, and makes "BINARY@FILE" read as "BINARY:FILE". */
+static void parse_line(struct probe_spec *spec, char *text)
+{
+	char *last = strrchr(text, ':'), *at = strrchr(text, '@');
+	bool has_one_colon = last == strchr(text, ':');
+
+	if (!last || !last[1] || last[1 + strspn(last + 1, "0123456789")])
+		return;
+	/* In uprobe:BINARY:NUMBER, the number is an address. */
+	if (spec->kind == PROBE_UPROBE && has_one_colon && !at)
+		return;
+	if (has_one_colon && at)
+		*at = ':';
+	*last = 0;
+	spec->line = last + 1;
+}
+
 static struct sonde_error *parse_function(struct probe_spec *spec, char *text)
 {
-	bool is_user = spec->kind == PROBE_UPROBE || spec->kind == PROBE_URETPROBE;
+	bool is_user = probe_is_in_user_code(spec->kind);
+
+	if (spec->kind == PROBE_KPROBE || spec->kind == PROBE_UPROBE)
+		parse_line(spec, text);
+
 	struct parts parts = split_parts(text, 2);
 	char *location = parts.items[parts.count - 1];
 
@@ -127,7 +148,7 @@ static struct sonde_error *parse_function(struct probe_spec *spec, char *text)
 	if (spec->offset && spec->kind != PROBE_KPROBE && spec->kind != PROBE_UPROBE &&
 	    (spec->name || spec->kind == PROBE_FENTRY || spec->kind == PROBE_FEXIT))
 		return error_new("a %s probe takes no offset", probe_kind_name(spec->kind));
-	if (!spec->name && !spec->offset)
+	if (spec->line ? !spec->name || spec->offset : !spec->name && !spec->offset)
 		return expected(spec, "FUNCTION");
 	return NULL;
 }

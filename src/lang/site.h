@@ -25,6 +25,11 @@ enum probe_kind {
 /* "kprobe", "BEGIN" and so on. */
 const char *probe_kind_name(enum probe_kind kind);
 
+static inline bool probe_is_in_user_code(enum probe_kind kind)
+{
+	return kind == PROBE_UPROBE || kind == PROBE_URETPROBE || kind == PROBE_USDT;
+}
+
 /* Names may hold globs. Parts that were left out are NULL or 0. */
 struct probe_spec {
 	enum probe_kind kind;
@@ -33,6 +38,8 @@ struct probe_spec {
 	const char *target;   /* a tracepoint's system, a kernel module, or a binary or library */
 	const char *provider; /* of a USDT probe */
 	const char *name;     /* a function, tracepoint, USDT probe or event; NULL at an address */
+	const char *line;     /* the digits of a source line, within the function or file `name` */
+	bool wants_variables; /* the clause has args or vars */
 	u64 offset;	      /* from the function, or the address if there is no name */
 	u64 frequency;	      /* of a timer, in Hz; else it has a period */
 	u64 period;	      /* in nanoseconds for a timer, in events for a counter */
@@ -47,10 +54,37 @@ struct site {
 	/* Of fentry and fexit. Of a raw tracepoint if known, without the leading `void *`. */
 	const struct type *prototype;
 	const char *usdt_arguments; /* as in the note: "-4@%edi 8@-8(%rbp)" */
-	void *attachment;	    /* the host's own */
+
+	/* Of a kprobe, uprobe or USDT probe. */
+	u64 address;	 /* as it was linked */
+	u64 load_bias;	 /* what loading added to that */
+	bool is_movable; /* it is not known, since it differs from process to process */
+	/* By DWARF number, between spaces. NULL unless the host can find variables here. */
+	const char *register_names;
+	bool is_past_entry; /* arguments are not where the calling convention puts them */
+
+	void *attachment; /* the host's own */
 };
 
 struct site_list {
 	struct site *items; /* grown with the macros of base/vec.h */
 	size_t count, capacity;
+};
+
+struct site_variable {
+	const char *name;
+	const struct type *type;
+	bool is_parameter;
+};
+
+/* The parameters in order, then the other variables in scope. */
+struct site_variables {
+	const struct site_variable *items;
+	size_t count;
+};
+
+struct site_value {
+	const struct type *type;
+	const struct term *term;    /* of a scalar; else NULL */
+	const struct term *address; /* NULL unless it is in memory */
 };

@@ -61,7 +61,7 @@ struct clause {
 	struct probe_spec *specs;
 	u32 spec_count;
 	struct node *body; /* a predicate has become an `if` */
-	bool uses_arguments;
+	bool uses_arguments, uses_variables;
 	bool uses_user_symbols; /* uaddr() */
 	bool uses_site_name;	/* `probe` or `func` */
 };

@@ -25,6 +25,7 @@ enum value_kind {
 	VALUE_TIMESTAMP,    /* struct timestamp_value */
 	VALUE_USER_NAME,    /* a u64 uid */
 	VALUE_CGROUP_PATH,  /* a u64 cgroup id */
+	VALUE_RECORD,	    /* a tracepoint's, laid out as a buffer, to be shown by its print fmt */
 	VALUE_STRING_LIST,  /* a u64 count, then strings back to back; only in join()'s record */
 };
 
@@ -74,6 +75,7 @@ struct value_type {
 struct value_field {
 	const struct value_type *type;
 	u32 offset;
+	const char *name; /* only in `args` as a whole */
 };
 
 struct user_symbol_value {

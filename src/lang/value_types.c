@@ -193,6 +193,7 @@ const struct value_type *join_types(struct compiler *compiler, struct source_ran
 		return join_pointers(compiler, known, other);
 	case VALUE_STRING:
 	case VALUE_BUFFER:
+	case VALUE_RECORD:
 	case VALUE_MEMORY:
 		return join_sized(compiler, known, other);
 	case VALUE_OBJECT:
@@ -222,6 +223,7 @@ static void out_description(struct out *out, const struct value_type *type)
 		[VALUE_TIMESTAMP] = "timestamp",
 		[VALUE_USER_NAME] = "user name",
 		[VALUE_CGROUP_PATH] = "cgroup path",
+		[VALUE_RECORD] = "fmt() text",
 		[VALUE_STRING_LIST] = "list of strings",
 	};
 

@@ -31,11 +31,13 @@ static void user_search_deinit(struct user_search *user)
 	out_deinit(&user->name);
 }
 
-static struct sonde_error *place_in_file(const struct site_search *search, struct site *site,
-					 const struct probed_file *file, u64 address)
+struct sonde_error *place_in_file(const struct site_search *search, struct site *site,
+				  const struct probed_file *file, u64 address)
 {
 	struct attachment *attachment = attachment_of(site);
 
+	site->address = address;
+	site->is_movable = binary_object(file->binary)->type != ET_EXEC;
 	attachment->binary = file->binary;
 	attachment->place.path = file->path;
 	attachment->place.on_return = search->spec->kind == PROBE_URETPROBE;
@@ -195,9 +197,12 @@ static struct sonde_error *find_functions_in(const struct site_search *search,
 	user->file_count++;
 	TRY(binary_symbols(file->binary, &symbols));
 	if (!search->spec->name)
-		return add_address(search, file, symbols);
-	TRY(match_functions(user, file, symbols, false));
-	return search->sites->count > before ? NULL : match_functions(user, file, symbols, true);
+		TRY(add_address(search, file, symbols));
+	else
+		TRY(match_functions(user, file, symbols, false));
+	if (search->sites->count == before)
+		TRY(match_functions(user, file, symbols, true));
+	return add_what_dwarf_knows(search, file, before);
 }
 
 static const char *searched_files(const struct user_search *user)

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/suggest.h"
 #include "kernel/event_names.h"
+#include "probe/target.h"
 
 enum {
 	SITES_MAX = 1 << 20
@@ -65,6 +66,9 @@ void finder_deinit(struct finder *finder)
 	vec_foreach(file, &finder->files)
 		binary_destroy(file->binary);
 	vec_deinit(&finder->files);
+	vec_foreach(known, &finder->targets)
+		probe_target_destroy(known->target);
+	vec_deinit(&finder->targets);
 	tracefs_deinit(&finder->tracefs);
 	btf_types_destroy(finder->btf);
 	file_unmap(&finder->btf_contents);
@@ -166,7 +170,11 @@ static struct sonde_error *find_counters(const struct site_search *search)
 
 static struct sonde_error *find_sites_of_kind(const struct site_search *search)
 {
-	switch (search->spec->kind) {
+	const struct probe_spec *spec = search->spec;
+
+	if (spec->line || (spec->kind == PROBE_KPROBE && spec->wants_variables && spec->name))
+		return find_source_sites(search);
+	switch (spec->kind) {
 	case PROBE_KPROBE:
 	case PROBE_KRETPROBE:
 		return find_kprobes(search);
@@ -200,35 +208,6 @@ static struct sonde_error *find_sites(void *context, const struct probe_spec *sp
 	return sites->count > SITES_MAX ? error_new("more than %d probes match", SITES_MAX) : NULL;
 }
 
-static struct sonde_error *find_type(void *context, const char *name, const struct type **type)
-{
-	static const struct {
-		const char *prefix;
-		enum type_kind kind;
-	} kinds[] = {{"struct ", TYPE_STRUCT},
-		     {"union ", TYPE_UNION},
-		     {"enum ", TYPE_ENUM},
-		     {"", TYPE_TYPEDEF}};
-	struct finder *finder = context;
-	size_t i = 0;
-
-	while (!starts_with(name, kinds[i].prefix))
-		i++;
-	return btf_find_type(finder->btf, kinds[i].kind, name + strlen(kinds[i].prefix), type);
-}
-
-static struct sonde_error *find_enumerator(void *context, const char *name, s64 *value, bool *found)
-{
-	struct finder *finder = context;
-	const struct type *type = NULL;
-
-	/* Any unknown word is tried as an enumerator, and most are misspellings. */
-	if (btf_is_available(finder->btf))
-		TRY(btf_find_enumerator(finder->btf, name, &type, value));
-	*found = type;
-	return NULL;
-}
-
 struct sonde_error *finder_kallsyms(struct finder *finder, const struct symbols **symbols)
 {
 	if (!finder->kallsyms)
@@ -238,7 +217,7 @@ struct sonde_error *finder_kallsyms(struct finder *finder, const struct symbols 
 }
 
 static struct sonde_error *address_of(const struct symbols *symbols, const char *owner,
-				      const char *name, u64 *address)
+				      const char *name, u64 *address, u64 *size)
 {
 	const struct symbol *symbol = symbols_named(symbols, name, NULL);
 	struct suggestion suggestion = {.wanted = name};
@@ -246,6 +225,7 @@ static struct sonde_error *address_of(const struct symbols *symbols, const char 
 
 	if (symbol) {
 		*address = symbol->start;
+		*size = symbol->end - symbol->start;
 		return NULL;
 	}
 	for (symbol = symbols_all(symbols, &count); count--; symbol++)
@@ -258,25 +238,19 @@ static struct sonde_error *kernel_address(void *context, const char *name, u64 *
 	const struct symbols *symbols;
 
 	TRY(finder_kallsyms(context, &symbols));
-	return address_of(symbols, "/proc/kallsyms", name, address);
+	return address_of(symbols, "/proc/kallsyms", name, address, &(u64){0});
 }
 
 static struct sonde_error *user_address(UNUSED void *context, const struct site *site,
-					const char *name, u64 *address)
+					const char *name, u64 *address, u64 *size)
 {
 	struct binary *binary = site->attachment ? attachment_of(site)->binary : NULL;
 	const struct symbols *symbols;
 
 	if (!binary)
 		return error_new("%s is in no program whose symbols could be meant", site->name);
-
-	const struct object *object = binary_object(binary);
-
-	if (object->type != ET_EXEC)
-		return error_new("%s is position-independent, so '%s' has no one address",
-				 object->path, name);
 	TRY(binary_symbols(binary, &symbols));
-	return address_of(symbols, object->path, name, address);
+	return address_of(symbols, binary_object(binary)->path, name, address, size);
 }
 
 struct lang_host finder_as_host(struct finder *finder)
@@ -284,9 +258,11 @@ struct lang_host finder_as_host(struct finder *finder)
 	return (struct lang_host){
 		.context = finder,
 		.find_sites = find_sites,
-		.find_type = find_type,
-		.find_enumerator = find_enumerator,
+		.find_type = find_named_type,
+		.find_enumerator = find_named_enumerator,
 		.kernel_address = kernel_address,
 		.user_address = user_address,
+		.find_value = source_value,
+		.list_variables = source_variables,
 	};
 }

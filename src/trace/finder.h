@@ -11,8 +11,9 @@
 
 /* What a site's `attachment` points at. */
 struct attachment {
-	struct hook_place place; /* of a kprobe, uprobe or USDT probe; its pid is left to fill */
-	struct binary *binary;	 /* the file of that place */
+	struct hook_place place;    /* of a kprobe, uprobe or USDT probe; its pid is left to fill */
+	struct binary *binary;	    /* the file of that place */
+	struct source_site *source; /* what debug information says of it, or NULL */
 	struct btf_function function;	/* of fentry and fexit; a raw tracepoint has its name */
 	struct perf_event_attr counter; /* of a timer or an event */
 };
@@ -21,6 +22,11 @@ struct probed_file {
 	const char *name; /* as users know it */
 	const char *path; /* which may lead through /proc, into another mount namespace */
 	struct binary *binary;
+};
+
+struct source_target {
+	const char *key; /* a path or a module, or "" for the kernel */
+	struct probe_target *target;
 };
 
 /* Everything that a finder reads, it reads on first use. */
@@ -41,6 +47,7 @@ struct finder {
 	bool has_read_traceable;
 	struct binary_search search;
 	VEC(struct probed_file) files;
+	VEC(struct source_target) targets;
 	struct arena arena;
 };
 
@@ -91,3 +98,31 @@ typedef struct sonde_error *file_visitor(const struct site_search *search,
 /* Visits the files that a target names: a path or a glob, a program, a library, or "*". */
 MUST_USE struct sonde_error *visit_probed_files(const struct site_search *search,
 						const char *target, file_visitor *visit);
+
+/* Puts a site at an address, as linked, in a file. */
+MUST_USE struct sonde_error *place_in_file(const struct site_search *search, struct site *site,
+					   const struct probed_file *file, u64 address);
+
+/* The debug information of the file at `path`, or else of the kernel or one of its modules. */
+MUST_USE struct sonde_error *finder_target(struct finder *finder, const char *path,
+					   const char *module, struct probe_target **target);
+
+/* The sites of a line; in the kernel, also those of a function whose variables are wanted. */
+MUST_USE struct sonde_error *find_source_sites(const struct site_search *search);
+
+/* Describes the sites from `first` on, which symbols led to, and adds inlined copies and clones. */
+MUST_USE struct sonde_error *add_what_dwarf_knows(const struct site_search *search,
+						  const struct probed_file *file, size_t first);
+
+/* Lists the variables of a site whose attachment has a `source`. */
+void out_source_site(struct out *out, const struct site *site, const char *indent);
+
+/* Functions of struct lang_host. */
+MUST_USE struct sonde_error *source_value(void *context, const struct site *site, const char *path,
+					  struct site_value *value);
+MUST_USE struct sonde_error *source_variables(void *context, const struct site *site,
+					      struct site_variables *variables);
+MUST_USE struct sonde_error *find_named_type(void *context, const struct probe_spec *spec,
+					     const char *name, const struct type **type);
+MUST_USE struct sonde_error *find_named_enumerator(void *context, const struct probe_spec *spec,
+						   const char *name, s64 *value, bool *found);

@@ -55,6 +55,8 @@ void out_site(struct out *out, const struct site *site, bool with_arguments)
 	for (u32 i = 0; site->format && i < site->format->field_count; i++)
 		if (!site->format->fields[i].is_common)
 			out_field(out, &site->format->fields[i]);
+	if (site->register_names)
+		out_source_site(out, site, INDENT);
 	if (site->prototype)
 		out_prototype(out, site);
 	if (site->usdt_arguments && site->usdt_arguments[0]) {
@@ -232,6 +234,9 @@ static struct sonde_error *find_listed(struct finder *finder, const char *patter
 		return NULL;
 	}
 	TRY(probe_spec_parse(&finder->arena, DIALECT_TRACE, span_of(pattern), &spec));
+	/* The kernel has too many functions to look into them all. */
+	spec.wants_variables =
+		!finder->wants_names_only && (spec.kind == PROBE_UPROBE || !is_glob(spec.name));
 	return add_sites(finder, &spec, sites);
 }
 
@@ -250,7 +255,8 @@ static struct sonde_error *list_sites(struct finder *finder, struct out *out, co
 		return error_new("no probe matches '%s'", pattern);
 	vec_sort(&sites, compare_sites);
 	vec_foreach(site, &sites)
-		if (site == sites.items || compare_sites(site - 1, site))
+		if (site == sites.items || compare_sites(site - 1, site) ||
+		    (is_verbose && site->register_names))
 			out_site(out, site, is_verbose);
 	return NULL;
 }

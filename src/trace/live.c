@@ -9,6 +9,7 @@
 #include "kernel/proc.h"
 #include "kernel/signals.h"
 #include "trace/inbox.h"
+#include "trace/live_formats.h"
 #include "trace/probes.h"
 #include "trace/symbolizer.h"
 
@@ -31,6 +32,7 @@ struct live {
 	struct probes probes;
 	struct symbolizer symbolizer;
 	struct out out;
+	struct sonde_tracefmt *formats;
 	struct printer printer;
 	u64 lost_records, misses;
 };
@@ -38,6 +40,7 @@ struct live {
 static void live_deinit(struct live *live)
 {
 	printer_deinit(&live->printer);
+	sonde_tracefmt_destroy(live->formats);
 	out_deinit(&live->out);
 	symbolizer_deinit(&live->symbolizer);
 	probes_deinit(&live->probes);
@@ -96,6 +99,7 @@ static void set_up_printer(struct live *live)
 		.program = live->program,
 		.style = live->options->style,
 		.out = &live->out,
+		.formats = live->formats,
 		.namer = symbolizer_as_namer(&live->symbolizer),
 		.warnings = live->warnings,
 		.is_terminal = isatty(live->options->output_fd),
@@ -120,6 +124,8 @@ static struct sonde_error *prepare(struct live *live, struct bpf_image *image, u
 				   sees_other_processes(live->program) ? 0 : live->child.pid,
 				   live->warnings));
 	TRY(watch_everything(live));
+	if (live->program->has_records)
+		TRY(live_formats_create(live->probes.finder, live->program, &live->formats));
 	set_up_printer(live);
 	live->probes.pid = options->command ? live->child.pid : options->pid;
 	return probes_attach(&live->probes, image, live->storage.fds.items);

@@ -19,6 +19,7 @@ void printer_deinit(struct printer *printer)
 {
 	out_deinit(&printer->message);
 	out_deinit(&printer->field);
+	out_deinit(&printer->record_text);
 	vec_deinit(&printer->stack.frames);
 	intmap_deinit(&printer->user_names);
 	intmap_deinit(&printer->cgroup_paths);

@@ -40,12 +40,14 @@ struct printer {
 	enum output_style style;
 	struct out *out;
 	struct namer namer;
+	const struct sonde_tracefmt *formats; /* if the program has_records */
 	const struct warning_sink *warnings;
 	bool is_terminal; /* printf's %s then passes no control sequences but colours */
 	/* What to add to a time of the script's to get nanoseconds since 1970. */
 	s64 boot_clock_offset, monotonic_clock_offset;
 
 	struct out message, field; /* for text that is yet to be quoted or padded */
+	struct out record_text;
 	struct named_stack stack;
 	struct intmap user_names, cgroup_paths;
 	struct arena arena;

@@ -45,6 +45,7 @@ struct sonde_error *trace_run(const struct trace_options *options, int *status)
 	if (options->goal == TRACE_LIST_PROBES)
 		return list_handlers(options, program);
 	features.target.ring_size = features.has_ring_buffer ? inbox_size_for(program) : 0;
+	features.target.warnings = options->language.warnings;
 	TRY(bpf_translate(program, &features.target, &image));
 	if (options->dump) {
 		out_image(options->dump, program, image);

@@ -7,6 +7,7 @@
 #include "base/escape.h"
 #include "kernel/cgroup_path.h"
 #include "trace/printer.h"
+#include "tracefmt/tracefmt.h"
 #include "types/types.h"
 
 enum {
@@ -288,6 +289,36 @@ static void out_named(struct out *out, const struct namer *namer, enum value_kin
 	out_symbol(out, &named, false);
 }
 
+/* Zeros, as from a missing key, are no record and show as nothing. */
+static void out_record(struct out *out, struct printer *printer, const struct value_type *type,
+		       const u8 *data)
+{
+	struct bytes record = {data + sizeof(u64), MIN(load_u64(data), type->length)};
+	const struct sonde_tracepoint *tracepoint =
+		sonde_tracefmt_find_record(printer->formats, record.data, record.size);
+
+	if (!tracepoint || !tracepoint_accepts(tracepoint, record))
+		return;
+	tracepoint_print(tracepoint, record, SONDE_STYLE_KERNEL, out_reuse(&printer->record_text));
+	out_traced_text(out, out_take(out, &printer->record_text));
+}
+
+static void out_tuple(struct out *out, struct printer *printer, const struct value_type *type,
+		      const u8 *data, int indent)
+{
+	bool has_names = type->field_count && type->fields->name;
+
+	out_string(out, has_names ? "{ " : "(");
+	for (u32 i = 0; i < type->field_count; i++) {
+		out_string(out, i ? ", " : "");
+		if (has_names)
+			out_printf(out, ".%s = ", type->fields[i].name);
+		out_value(out, printer, type->fields[i].type, data + type->fields[i].offset,
+			  indent);
+	}
+	out_string(out, has_names ? " }" : ")");
+}
+
 void out_value(struct out *out, struct printer *printer, const struct value_type *type,
 	       const u8 *data, int indent)
 {
@@ -314,13 +345,10 @@ void out_value(struct out *out, struct printer *printer, const struct value_type
 			   (struct bytes){data, MIN(type->c_type->size, type->size)}, false);
 		break;
 	case VALUE_TUPLE:
-		out_char(out, '(');
-		for (u32 i = 0; i < type->field_count; i++) {
-			out_string(out, i ? ", " : "");
-			out_value(out, printer, type->fields[i].type, data + type->fields[i].offset,
-				  indent);
-		}
-		out_char(out, ')');
+		out_tuple(out, printer, type, data, indent);
+		break;
+	case VALUE_RECORD:
+		out_record(out, printer, type, data);
 		break;
 	case VALUE_KERNEL_SYMBOL:
 	case VALUE_USER_SYMBOL:

@@ -22,7 +22,7 @@ def begin(statements, *flags):
 
 
 def test_statements():
-    cases.check_statements(trace, cases.STATEMENTS + cases.KERNEL_STATEMENTS +
+    cases.check_statements(trace, cases.STATEMENTS + cases.BTF_STATEMENTS +
                            cases.CALLBACK_STATEMENTS)
 
 

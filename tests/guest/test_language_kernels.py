@@ -24,7 +24,8 @@ def has_callbacks(guest):
 
 
 def test_statements(guest, trace):
-    cases.check_statements(trace, cases.STATEMENTS + cases.KERNEL_STATEMENTS +
+    has_btf = guest.shell("test -e /sys/kernel/btf/vmlinux", status=None).returncode == 0
+    cases.check_statements(trace, cases.STATEMENTS + cases.BTF_STATEMENTS * has_btf +
                            cases.CALLBACK_STATEMENTS * has_callbacks(guest))
 
 
