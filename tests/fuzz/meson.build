@@ -3,6 +3,7 @@ fuzz_targets = []
 fuzz_targets += 'lang'
 fuzz_targets += 'dwarf'
 fuzz_targets += 'probe_spec'
+fuzz_targets += 'btf'
 fuzz_targets += 'tracefmt'
 fuzz_targets += 'tracing_data'
 fuzz_targets += 'demangle'

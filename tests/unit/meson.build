@@ -9,6 +9,7 @@ unit_tests += 'stat'
 unit_tests += 'tracefmt'
 unit_tests += 'tracefmt_corpus'
 unit_tests += 'types'
+unit_tests += 'instruction'
 
 corpus = static_library('corpus', 'corpus.c', dependencies: engine, build_by_default: false)
 
