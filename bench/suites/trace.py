@@ -64,7 +64,7 @@ def event_cost(tracer: Command, action: str, getppid: Path) -> tuple[float, str]
             assert process.stdout
             process.stdout.readline()
             workload.communicate(b"\n")
-            info = "".join(path.read_text() for path in Path(f"/proc/{process.pid}/fdinfo").iterdir())
+            info = "".join(map(Path.read_text, Path(f"/proc/{process.pid}/fdinfo").iterdir()))
             process.send_signal(signal.SIGINT)
             output = process.stdout.read()
     count, time = max((int(count), int(time)) for time, count in

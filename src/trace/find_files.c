@@ -60,7 +60,7 @@ static struct sonde_error *open_file(struct finder *finder, const char *name, co
 static struct sonde_error *visit_file(struct file_search *files, const char *name, const char *path,
 				      bool is_candidate)
 {
-	struct probed_file file;
+	struct probed_file file = {0};
 	struct stat status;
 	struct sonde_error *error = stat(path, &status)
 					    ? error_system(errno, "%s", name)

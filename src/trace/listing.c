@@ -180,7 +180,7 @@ static bool parse_kind(struct finder *finder, struct span word, enum probe_kind 
 	for (size_t i = 0; i < ARRAY_LEN(endings); i++) {
 		const char *text =
 			arena_printf(&finder->arena, "%.*s%s", SPAN_ARGS(word), endings[i]);
-		struct probe_spec spec;
+		struct probe_spec spec = {0};
 		struct sonde_error *error =
 			text ? probe_spec_parse(&finder->arena, DIALECT_TRACE, span_of(text), &spec)
 			     : error_no_memory();

@@ -186,7 +186,9 @@ static void hash_names(struct btf_file *file)
 
 u32 btf_file_find(struct btf_file *file, u32 kinds, const char *name)
 {
-	if (file->starts.count && ++file->scans == SCANS_BEFORE_HASHING && !file->buckets)
+	if (!file->starts.count)
+		return 0;
+	if (++file->scans == SCANS_BEFORE_HASHING && !file->buckets)
 		hash_names(file);
 	if (file->buckets) {
 		for (u32 link = *bucket_for(file, name); link; link = file->chain[link - 1])

@@ -5,7 +5,7 @@
 
 #define INTEGER(name_, size_, is_signed_)                                                   \
 	{                                                                                   \
-		.kind = TYPE_INT, .name = (name_), .size = (size_), .is_signed = is_signed_ \
+		.kind = TYPE_INT, .name = (name_), .size = (size_), .is_signed = (is_signed_) \
 	}
 
 const struct type type_void = {.kind = TYPE_VOID, .name = "void"};

@@ -193,7 +193,7 @@ def test_a_running_process_whose_file_is_gone(traced):
 def test_stacks_keep_their_names_after_exit_and_exec(traced, mode):
     text = trace(f"uprobe:{traced}:target+4 {{ @[ustack(4)] = count(); @perf = ustack(perf, 1); }}",
                  "-c", f"{traced} {mode} 3").stdout
-    assert re.search(r"@\[\n    target\+4\n    outer\+\d+\n    work\+\d+\n    main\+\d+\n\]: 3", text)
+    assert re.search(r"@\[\n {4}target\+4\n +outer\+\d+\n +work\+\d+\n +main\+\d+\n\]: 3", text)
     assert re.search(rf"@perf: \n\t[0-9a-f]+ target\+4 \({traced}\)\n", text)
 
 

@@ -25,9 +25,13 @@ TEST(starts_agree_with_objdump)
 	u64 previous = 0, address, count = 0;
 	Dl_info library;
 
-	if (HOST_ARCH != ARCH_X86_64 || !dladdr(stdout, &library))
-		skip();
+	assert_true(dladdr(stdout, &library));
 	assert_ok(object_open(library.dli_fname, &object));
+	if (object->arch != ARCH_X86_64) {
+		object_destroy(TAKE(object));
+		print_message("this machine has no x86-64 code\n");
+		skip();
+	}
 	snprintf(line, sizeof(line), "objdump -dz --no-show-raw-insn -j .text '%s'",
 		 library.dli_fname);
 

@@ -1,5 +1,5 @@
 /* Does one known thing for each of bpftrace's tools to see. It is for a guest, and runs as root. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/loop.h>

@@ -7,7 +7,7 @@
  *   wait      as calls, once a line has been read
  *   exec      as calls, then becomes /bin/true
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #define _SDT_HAS_SEMAPHORES 1 /* NOLINT */
 #include <pthread.h>
 #include <sched.h>
