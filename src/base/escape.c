@@ -108,7 +108,9 @@ void out_json_string(struct out *out, const char *text, size_t length)
 		bool opens_tag = code == '<' && at + 1 < length &&
 				 (text[at + 1] == '/' || text[at + 1] == '!');
 
-		if (!size || is_control(code) || opens_tag) {
+		if (code == '\n' || code == '\t') {
+			out_string(out, code == '\n' ? "\\n" : "\\t");
+		} else if (!size || is_control(code) || opens_tag) {
 			out_string(out, "\\u");
 			out_hex_zeros(out, size ? code : 0xfffd, 4);
 		} else {

@@ -1,8 +1,12 @@
 #include "kernel/cgroup_path.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "base/text.h"
 #include "kernel/counters.h"
@@ -32,4 +36,18 @@ char *cgroup_path_of(u64 id)
 	if (readlink(link, path, sizeof(path) - 1) < 0 || !starts_with(path, root))
 		return NULL;
 	return strdup(path[strlen(root)] ? path + strlen(root) : "/");
+}
+
+struct sonde_error *cgroup_id_of(const char *directory, u64 *id)
+{
+	struct statfs system;
+	struct stat status;
+
+	if (stat(directory, &status) || statfs(directory, &system))
+		return error_system(errno, "%s", directory);
+	if (system.f_type != CGROUP2_SUPER_MAGIC || !S_ISDIR(status.st_mode))
+		return error_new("%s is not a directory of the version 2 cgroup file system",
+				 directory);
+	*id = status.st_ino;
+	return NULL;
 }

@@ -236,6 +236,7 @@ static void parse_clause(struct parser *parser, struct clause *clause)
 		if (i)
 			parser_take(parser);
 		parse_probe(parser, &clause->specs[i]);
+		clause->specs[i].is_in_list = clause->spec_count > 1;
 	}
 	clause->range = range_between(clause->range, parser->previous);
 

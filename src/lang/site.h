@@ -35,6 +35,7 @@ struct probe_spec {
 	enum probe_kind kind;
 	const char *text; /* as written, with parameters put in */
 	struct source_range range;
+	bool is_in_list;      /* its clause names other probes too */
 	const char *target;   /* a tracepoint's system, a kernel module, or a binary or library */
 	const char *provider; /* of a USDT probe */
 	const char *name;     /* a function, tracepoint, USDT probe or event; NULL at an address */

@@ -11,7 +11,9 @@
 #define RAW_TRACEPOINT_PREFIX "btf_trace_"
 
 enum {
-	TRACEABLE_NAME_SIZE = 1024
+	TRACEABLE_NAME_SIZE = 1024,
+	/* The kernel is slow to list what can be probed, so this few matches are just tried. */
+	MATCHES_WORTH_TRYING = 256,
 };
 
 static struct sonde_error *need_tracefs(struct finder *finder)
@@ -115,26 +117,49 @@ static bool kprobe_matches(const struct site_search *search, const char *module,
 	       is_entry_point(search->finder, module, name);
 }
 
+/* The list knows an address by just one of its names. */
+static bool has_traceable_alias(const struct finder *finder, const struct symbol *symbol)
+{
+	size_t count;
+	const struct symbol *all = symbols_all(finder->kallsyms, &count), *alias = symbol;
+	const char *module = symbols_module_name(finder->kallsyms, symbol);
+
+	while (alias > all && alias[-1].start == symbol->start)
+		alias--;
+	for (; alias < all + count && alias->start == symbol->start; alias++)
+		if (is_traceable(finder, module, alias->name))
+			return true;
+	return false;
+}
+
+/* Addresses tell apart functions of one name, and let them all be hooked at once. */
 static struct sonde_error *match_kallsyms(const struct site_search *search,
 					  const struct symbols *symbols)
 {
 	const struct symbol *init = symbols_named(symbols, "_sinittext", NULL);
 	const struct symbol *init_end = symbols_named(symbols, "_einittext", NULL);
+	AUTO_VEC VEC(const struct symbol *) matches = {0};
 	size_t count;
-	u64 previous = 0;
 
 	for (const struct symbol *symbol = symbols_all(symbols, &count); count--; symbol++) {
-		const char *module = symbols_module_name(symbols, symbol);
 		bool is_freed = init && init_end && symbol->start >= init->start &&
 				symbol->start <= init_end->start;
+		bool is_alias = matches.count && vec_last(&matches)->start == symbol->start;
 
-		if (symbol->kind == SYMBOL_DATA || is_freed || symbol->start == previous ||
-		    !kprobe_matches(search, module, symbol->name) ||
-		    !is_traceable(search->finder, module, symbol->name))
-			continue;
-		previous = symbol->start;
-		TRY(add_kprobe(search, module, symbol->name, symbol->start));
+		if (symbol->kind != SYMBOL_DATA && !is_freed &&
+		    (!is_alias || search->finder->is_listing) &&
+		    kprobe_matches(search, symbols_module_name(symbols, symbol), symbol->name))
+			TRY_ALLOC(vec_push(&matches, symbol));
 	}
+
+	bool consults_list = matches.count > MATCHES_WORTH_TRYING || search->finder->is_listing;
+
+	if (consults_list)
+		TRY(read_traceable(search->finder));
+	vec_foreach(match, &matches)
+		if (!consults_list || has_traceable_alias(search->finder, *match))
+			TRY(add_kprobe(search, symbols_module_name(symbols, *match), (*match)->name,
+				       (*match)->start));
 	return NULL;
 }
 
@@ -156,17 +181,14 @@ static struct sonde_error *match_traceable(const struct site_search *search)
 	return NULL;
 }
 
-/* Addresses tell apart functions of one name, and let them all be hooked at once. */
 static struct sonde_error *match_kprobes(const struct site_search *search)
 {
 	const struct symbols *symbols;
-
-	TRY(read_traceable(search->finder));
-
 	struct sonde_error *error = finder_kallsyms(search->finder, &symbols);
 
 	if (!error)
 		return match_kallsyms(search, symbols);
+	sonde_error_free(read_traceable(search->finder));
 	if (!interner_count(&search->finder->traceable))
 		return error;
 	sonde_error_free(error);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/suggest.h"
+#include "kernel/cgroup_path.h"
 #include "kernel/event_names.h"
 #include "probe/target.h"
 
@@ -253,6 +254,11 @@ static struct sonde_error *user_address(UNUSED void *context, const struct site 
 	return address_of(symbols, binary_object(binary)->path, name, address, size);
 }
 
+static struct sonde_error *cgroup_id(UNUSED void *context, const char *path, u64 *id)
+{
+	return cgroup_id_of(path, id);
+}
+
 struct lang_host finder_as_host(struct finder *finder)
 {
 	return (struct lang_host){
@@ -264,5 +270,6 @@ struct lang_host finder_as_host(struct finder *finder)
 		.user_address = user_address,
 		.find_value = source_value,
 		.list_variables = source_variables,
+		.cgroup_id = cgroup_id,
 	};
 }

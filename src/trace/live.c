@@ -15,8 +15,8 @@
 
 /* Handlers wake us only when the ring is filling, since a wake-up costs more than a record. */
 enum {
-	PRINTING_POLL_MS = 10,
-	IDLE_POLL_MS = 100,
+	BUSY_POLL_MS = 10,
+	IDLE_POLL_MS = 80,
 };
 
 struct live {
@@ -34,7 +34,7 @@ struct live {
 	struct out out;
 	struct sonde_tracefmt *formats;
 	struct printer printer;
-	u64 lost_records, misses;
+	u64 records, lost_records, misses;
 };
 
 static void live_deinit(struct live *live)
@@ -140,6 +140,7 @@ static struct sonde_error *handle_record(void *context, const struct bpf_record 
 
 	const struct action *action = live->program->actions.items[record->action];
 
+	live->records++;
 	if (action->kind == ACTION_MAP)
 		TRY(storage_perform(&live->storage, &live->printer, action, record->epoch));
 	else
@@ -176,25 +177,16 @@ static bool has_ended(pid_t pid)
 	return error || (task.state == 'Z' && threads.ids.count <= 1);
 }
 
-static int poll_interval(const struct live *live)
-{
-	vec_foreach(action, &live->program->actions)
-		if (live->inbox.cpu_rings.list.count ||
-		    ((*action)->kind != ACTION_MAP && (*action)->kind != ACTION_EXIT))
-			return PRINTING_POLL_MS;
-	return IDLE_POLL_MS;
-}
-
 static struct sonde_error *follow(struct live *live)
 {
 	const struct trace_options *options = live->options;
-	int interval = poll_interval(live);
+	int interval = BUSY_POLL_MS;
 
 	while (!live->storage.state->has_exited &&
 	       !(options->stops_on_loss && live->lost_records)) {
-		epoll_wait(live->epoll_fd, &(struct epoll_event){0}, 1, interval);
-
-		unsigned news = signals_take(&live->signals);
+		bool was_woken = epoll_wait(live->epoll_fd, &(struct epoll_event){0}, 1, interval);
+		unsigned news = was_woken ? signals_take(&live->signals) : 0;
+		u64 records_before = live->records;
 
 		if (news & SIGNAL_STOP || (news & SIGNAL_CHILD && child_has_ended(&live->child)) ||
 		    (options->pid && has_ended(options->pid)))
@@ -202,6 +194,8 @@ static struct sonde_error *follow(struct live *live)
 		TRY(catch_up(live));
 		if (news & SIGNAL_USR1)
 			TRY(storage_print_all(&live->storage, &live->printer));
+		interval = live->records > records_before ? BUSY_POLL_MS
+							  : MIN(2 * interval, IDLE_POLL_MS);
 	}
 	return NULL;
 }

@@ -77,6 +77,8 @@ static struct sonde_error *load(const struct job *job, u32 attach_type, int *fd)
 
 	struct sonde_error *error = ebpf_program_load(&program, probes->options->verifier_log, fd);
 
+	if (probes->options->verifier_log)
+		sonde_error_free(out_flush(probes->options->verifier_log));
 	if (error)
 		return explain_refusal(job, &program, error);
 	if (vec_push(&probes->programs, (struct loaded_program){*fd, handler->kind}))
@@ -321,6 +323,8 @@ static bool is_fatal(const struct probes *probes, const struct site_failure *fai
 		return false;
 	if (policy == MISSING_PROBES_ERROR && !is_glob(failure->site->spec->text))
 		return true;
+	if (policy == MISSING_PROBES_DEFAULT && failure->site->spec->is_in_list)
+		return false;
 	return !intmap_get(&probes->live_clauses, failure->handler->range.start);
 }
 
@@ -362,7 +366,7 @@ static struct sonde_error *report_failures(const struct probes *probes)
 			warning_from(probes->options->language.warnings,
 				     describe(probes, first, count, "skipped"));
 	}
-	return NULL;
+	return probes->count ? NULL : error_new("none of the script's probes could be attached");
 }
 
 struct sonde_error *probes_attach(struct probes *probes, struct bpf_image *image,

@@ -36,7 +36,7 @@ struct probes {
 
 /*
  * Loads and attaches the code of an image whose maps exist. Sites that the kernel refuses are named
- * in a warning, unless they leave a clause with none, which is an error.
+ * in a warning, unless a clause names just one probe and is left with no site.
  */
 MUST_USE struct sonde_error *probes_attach(struct probes *probes, struct bpf_image *image,
 					   const int *map_fds);

@@ -62,7 +62,7 @@ BEGIN {
     @zeroed[1] = count(); zero(@zeroed);
     print(1); print("x"); print((1, "a"));
     print(@sum); print(@sum, 1); print(@sum, 0, 2); print(@keyed, 1); print(@hist, 0, 2);
-    printf("%5d|%-5s|%x|%lu|%c|%p|%05d|%.2s|%hhd|%%\n", -1, "a", -1, -1, 65, 255, 42, "abcd", 255);
+    printf("%5d|%-5s|%x|%lu|%c|%p|%05d|%%|%.2s|%hhd\n", -1, "a", -1, -1, 65, 255, 42, "abcd", 255);
     printf("%r|%rx|%rh\n", buf("a\n", 2), buf("a\n", 2), buf("a\n", 2));
     time("%%\n"); cat("/proc/sys/kernel/ostype");
     exit();

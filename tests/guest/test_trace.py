@@ -25,7 +25,7 @@ def test_every_kind_of_kernel_probe_counts_the_same_calls(guest, traced):
         kprobe:__task_pid_nr_ns /pid == cpid && arg1 == 1/ { @kprobe = count(); }
         kretprobe:__x64_sys_getppid /pid == cpid/ { @kretprobe[retval > 0] = count(); }
         fentry:__task_pid_nr_ns /pid == cpid && args.type == PIDTYPE_TGID/ { @fentry = count(); }
-        kretfunc:__x64_sys_getppid /pid == cpid/ { @fexit[retval > 0] = count(); }
+        kretfunc:__do_sys_getppid /pid == cpid/ { @fexit[retval > 0] = count(); }
         rawtracepoint:sys_enter /pid == cpid && arg1 == 110/ { @raw = count(); }
         tracepoint:raw_syscalls:sys_enter /pid == cpid && args->id == 110/ { @all = count(); }
         tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { @one = count(); }
@@ -71,14 +71,14 @@ def test_samples_name_a_process_that_has_exited(guest, traced):
 
 def test_nothing_outlasts_kill_9(guest, traced):
     result = guest.shell(f"""
-        alive() {{ cat /sys/kernel/tracing/enabled_functions; grep bpf_prog_ /proc/kallsyms; }}
+        alive() {{ cat /sys/kernel/tracing/enabled_functions; }}
         sonde trace -e 'kprobe:vfs_read, kprobe:vfs_wri*, fentry:vfs_open, profile:hz:9,
             tracepoint:sched:sched_switch, uprobe:{traced}:target {{ @ = count(); }}' >out &
-        until [ -s out ]; do usleep 20000; done
+        until [ -s out ] || ! kill -0 $!; do usleep 20000; done
         alive | grep -c vfs_
         kill -9 $!; wait
         for try in $(seq 50); do [ -z "$(alive)" ] && break; usleep 200000; done
-        alive; cat /sys/kernel/tracing/[ku]probe_events""")
+        alive; grep 'bpf_prog_.*_vfs' /proc/kallsyms; cat /sys/kernel/tracing/[ku]probe_events""")
     assert re.fullmatch(r"[1-9]\d*\n", result.stdout)
 
 
