@@ -71,14 +71,15 @@ def test_samples_name_a_process_that_has_exited(guest, traced):
 
 def test_nothing_outlasts_kill_9(guest, traced):
     result = guest.shell(f"""
-        alive() {{ cat /sys/kernel/tracing/enabled_functions; }}
+        PROGRAM='bpf_prog_[0-9a-f]{{16}}'
+        alive() {{ cat /sys/kernel/tracing/enabled_functions; grep -E "$PROGRAM" /proc/kallsyms; }}
         sonde trace -e 'kprobe:vfs_read, kprobe:vfs_wri*, fentry:vfs_open, profile:hz:9,
             tracepoint:sched:sched_switch, uprobe:{traced}:target {{ @ = count(); }}' >out &
         until [ -s out ] || ! kill -0 $!; do usleep 20000; done
-        alive | grep -c vfs_
+        alive | grep -c 'bpf_prog_.*_sched_switch'
         kill -9 $!; wait
         for try in $(seq 50); do [ -z "$(alive)" ] && break; usleep 200000; done
-        alive; grep 'bpf_prog_.*_vfs' /proc/kallsyms; cat /sys/kernel/tracing/[ku]probe_events""")
+        alive; cat /sys/kernel/tracing/[ku]probe_events""")
     assert re.fullmatch(r"[1-9]\d*\n", result.stdout)
 
 

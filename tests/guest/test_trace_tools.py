@@ -15,11 +15,13 @@ for tool in {tools}; do
     name=$(basename $tool .bt)
     sonde trace $tool >$name.out 2>$name.err &
     echo $! >$name.pid
-    until [ -s $name.out ] || ! kill -0 $! 2>/dev/null; do usleep 20000; done
+done
+for pid in *.pid; do
+    until [ -s ${{pid%pid}}out ] || ! kill -0 $(cat $pid) 2>/dev/null; do usleep 200000; done
 done
 {workload} one two >workload.txt
 echo 'echo typed' | /bin/bash --norc -i >/dev/null 2>&1
-until grep -q averages loads.out && grep -q PIDs pidpersec.out; do usleep 100000; done
+sleep 2
 kill -INT $(cat *.pid)
 for pid in *.pid; do wait $(cat $pid); echo $? >${{pid%pid}}status; done
 tail -n 100000 *.out *.err *.status workload.txt
