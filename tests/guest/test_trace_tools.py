@@ -27,12 +27,12 @@ for pid in *.pid; do wait $(cat $pid); echo $? >${{pid%pid}}status; done
 tail -n 100000 *.out *.err *.status workload.txt
 """
 
+# Debian's 6.1 has inlined the functions that these probe, so they can only say so.
+INLINED = ("biolatency", "biosnoop")
+
 CLOCK = r"\d\d:\d\d:\d\d"
 EXPECTED = {
     "bashreadline": rf"{CLOCK} +\d+ +echo typed",
-    "biolatency": r"@usecs: \n(\[.*\|\n)+",
-    "biosnoop": r"\d+ +loop0 +busy_system +PID +\d+",
-    "biostacks": r"    blkdev_read_iter\+\d+",
     "bitesize": r"@\[busy_system\]: \n\[64K, 128K\) +5 \|@{52}\|",
     "capable": rf"{CLOCK} +0 +PID +busy_system +23 +CAP_SYS_NICE +\d",
     "cpuwalk": r"@cpu: \n\[[01], [12]\) +\d+ \|.*",
@@ -81,7 +81,10 @@ def test_tool_runs(files, name):
     assert files[f"{name}.status"] == "0\n", files[f"{name}.err"]
     attached = int(re.match(r"Attaching (\d+) probe", files[f"{name}.out"]).group(1))
     script = Path(f"/usr/sbin/{name}.bt").read_text()
-    assert attached > len(re.findall(r"^(BEGIN|END)", script, re.M)), files[f"{name}.err"]
+    if name in INLINED:
+        assert "has no function 'blk_account_io_start'" in files[f"{name}.err"]
+    else:
+        assert attached > len(re.findall(r"^(BEGIN|END)", script, re.M)), files[f"{name}.err"]
 
 
 @pytest.mark.parametrize("name", EXPECTED)
