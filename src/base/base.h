@@ -35,6 +35,7 @@ typedef int64_t s64;
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define HOST_IS_BIG_ENDIAN (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
+#define CACHE_LINE_SIZE 64
 #define NS_PER_SECOND 1000000000ULL
 #define NS_PER_MS 1000000ULL
 

@@ -21,6 +21,15 @@ MUST_USE PRINTF_LIKE(2) struct sonde_error *error_with_errno(int errnum, const c
 MUST_USE PRINTF_LIKE(2) struct sonde_error *error_wrap(struct sonde_error *cause,
 						       const char *format, ...);
 
+/* For two steps that both had to run: gives the earlier error, and frees the other. */
+static inline MUST_USE struct sonde_error *error_first(struct sonde_error *earlier,
+						       struct sonde_error *later)
+{
+	if (earlier)
+		sonde_error_free(later);
+	return earlier ?: later;
+}
+
 MUST_USE struct sonde_error *error_no_memory(void) __attribute__((returns_nonnull));
 
 /* The analyser ignores returns_nonnull, and would follow each failure as if it were a success. */

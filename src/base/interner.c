@@ -56,12 +56,11 @@ static bool grow(struct interner *interner)
 	return true;
 }
 
-u32 interner_add(struct interner *interner, const void *data, size_t size)
+static inline u32 add_hashed(struct interner *interner, u32 hash, const void *data, size_t size)
 {
 	if (unlikely(interner->runs.count * 2 >= interner->capacity) && !grow(interner))
 		return INTERNER_NONE;
 
-	u32 hash = hash_bytes(data, size);
 	struct interner_slot *slot = probe(interner, hash, data, size);
 
 	if (!slot->id_plus_one) {
@@ -72,6 +71,47 @@ u32 interner_add(struct interner *interner, const void *data, size_t size)
 		*slot = (struct interner_slot){hash, interner->runs.count};
 	}
 	return slot->id_plus_one - 1;
+}
+
+u32 interner_add(struct interner *interner, const void *data, size_t size)
+{
+	return add_hashed(interner, hash_bytes(data, size), data, size);
+}
+
+/* The run that a hash most likely stands for. */
+static inline u32 guess(const struct interner *interner, u32 hash)
+{
+	size_t mask = interner->capacity - 1, at = hash & mask;
+
+	while (interner->slots[at].id_plus_one && interner->slots[at].hash != hash)
+		at = (at + 1) & mask;
+	return interner->slots[at].id_plus_one - 1;
+}
+
+bool interner_add_batch(struct interner *interner, const struct bytes *runs, size_t count, u32 *ids)
+{
+	u32 hashes[INTERNER_BATCH];
+
+	if (!interner->capacity && !grow(interner))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		hashes[i] = hash_bytes(runs[i].data, runs[i].size);
+		__builtin_prefetch(&interner->slots[hashes[i] & (interner->capacity - 1)]);
+	}
+	for (size_t i = 0; i < count; i++)
+		if ((ids[i] = guess(interner, hashes[i])) != INTERNER_NONE)
+			__builtin_prefetch(&interner->runs.items[ids[i]]);
+	for (size_t i = 0; i < count; i++) {
+		if (ids[i] == INTERNER_NONE)
+			continue;
+		__builtin_prefetch(interner->runs.items[ids[i]].data);
+		__builtin_prefetch(interner->runs.items[ids[i]].data + runs[i].size);
+	}
+	for (size_t i = 0; i < count; i++)
+		if ((ids[i] = add_hashed(interner, hashes[i], runs[i].data, runs[i].size)) ==
+		    INTERNER_NONE)
+			return false;
+	return true;
 }
 
 u32 interner_find(const struct interner *interner, const void *data, size_t size)

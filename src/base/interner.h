@@ -19,6 +19,14 @@ struct interner {
 /* The run's number, or INTERNER_NONE when memory runs out. */
 MUST_USE u32 interner_add(struct interner *interner, const void *data, size_t size);
 
+enum {
+	INTERNER_BATCH = 256
+};
+
+/* Adds up to INTERNER_BATCH runs in order, waiting for their cache misses all at once. */
+MUST_USE bool interner_add_batch(struct interner *interner, const struct bytes *runs, size_t count,
+				 u32 *ids);
+
 /* The run's number, or INTERNER_NONE if it was never added. */
 u32 interner_find(const struct interner *interner, const void *data, size_t size);
 

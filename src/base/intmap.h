@@ -33,6 +33,13 @@ static inline u64 intmap_get(const struct intmap *map, u64 key)
 	return map->count ? intmap_probe(map, key)->value : 0;
 }
 
+/* Starts to fetch the memory that a later look-up of the key will need. */
+static inline void intmap_prefetch(const struct intmap *map, u64 key)
+{
+	if (map->capacity)
+		__builtin_prefetch(&map->entries[hash_u64(key) & (map->capacity - 1)]);
+}
+
 /* Adds or replaces. False when memory runs out. */
 MUST_USE bool intmap_put(struct intmap *map, u64 key, u64 value);
 void intmap_remove(struct intmap *map, u64 key);

@@ -10,6 +10,8 @@ engine_sources += files(
   'interner.c',
   'intmap.c',
   'out.c',
+  'out_writer.c',
+  'radix_sort.c',
   'suggest.c',
   'text.c',
   'vec.c',

@@ -1,25 +1,43 @@
 #include "base/out.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "base/digits.h"
 #include "base/file.h"
+#include "base/out_writer.h"
 #include "base/vec.h"
+#include "base/workers.h"
 
 enum {
-	FILE_BUFFER_SIZE = 128 << 10,
-	USUAL_PADDING = 16
+	FILE_BUFFER_SIZE = 256 << 10,
+	PIPE_SIZE = 1 << 20,
+	USUAL_PADDING = 16,
 };
 
 static void drain(struct out *out)
 {
 	if (!out->has_fd)
 		return;
-	if (!out->errnum)
+	if (!out->errnum && out->writer)
+		out_writer_swap(out->writer, out);
+	else if (!out->errnum)
 		out->errnum = write_fully(out->fd, out->data, out->size);
 	out->size = 0;
+}
+
+void out_write_in_background(struct out *out)
+{
+	struct stat status;
+
+	/* A device takes its bytes at once, or at a person's pace. */
+	if (fstat(out->fd, &status) || S_ISCHR(status.st_mode) || workers_available() == 1)
+		return;
+	if (S_ISFIFO(status.st_mode))
+		fcntl(out->fd, F_SETPIPE_SZ, PIPE_SIZE); /* only for speed */
+	out->writer = out_writer_create(out->fd);
 }
 
 bool out_make_room(struct out *out, size_t size)
@@ -40,11 +58,14 @@ bool out_make_room(struct out *out, size_t size)
 struct sonde_error *out_flush(struct out *out)
 {
 	drain(out);
+	if (out->writer && !out->errnum)
+		out->errnum = out_writer_wait(out->writer);
 	return out->errnum ? error_system(out->errnum, "cannot write the output") : NULL;
 }
 
 void out_deinit(struct out *out)
 {
+	out_writer_destroy(out->writer);
 	free(out->data);
 	*out = (struct out){0};
 }

@@ -13,12 +13,16 @@ struct out {
 	bool has_fd;
 	int fd;
 	int errnum;
+	struct out_writer *writer;
 };
 
 static inline struct out out_to_fd(int fd)
 {
 	return (struct out){.has_fd = true, .fd = fd};
 }
+
+/* For long output: has another thread do the writing, where that is worth a thread. */
+void out_write_in_background(struct out *out);
 
 /* Writes what is buffered, if there is a file, and reports the first failure so far. */
 MUST_USE struct sonde_error *out_flush(struct out *out);

@@ -60,6 +60,11 @@ struct sonde_error *option_parse_force(UNUSED void *target, UNUSED const char *v
 	return NULL;
 }
 
+struct sonde_error *option_parse_only_off(UNUSED void *target, const char *value)
+{
+	return *value == '1' ? error_new("not supported by sonde") : NULL;
+}
+
 void input_flags_init(struct input_flags *flags)
 {
 	struct session_options *session = &flags->session;
@@ -191,13 +196,7 @@ struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
 struct sonde_error *input_finish(struct session *session, struct out *out,
 				 struct sonde_error *outcome)
 {
-	struct sonde_error *unwritten = out_flush(out);
-
-	if (outcome) {
-		sonde_error_free(unwritten);
-		return outcome;
-	}
-	if (!unwritten)
-		session_diagnose(session, &cli_warnings);
-	return unwritten;
+	TRY(error_first(outcome, out_flush(out)));
+	session_diagnose(session, &cli_warnings);
+	return NULL;
 }

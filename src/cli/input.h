@@ -41,5 +41,8 @@ MUST_USE struct sonde_error *input_finish(struct session *session, struct out *o
 /* For -d, whose letter not every command has. The target is a struct sample_filter. */
 option_parser option_parse_dsos;
 
+/* For a switch of perf's whose --no- form is what sonde does anyway. */
+option_parser option_parse_only_off;
+
 option_parser option_parse_force;
 #define OPT_FORCE(letter) OPT_CALL_SWITCH(letter, "force", option_parse_force, NULL, NULL)

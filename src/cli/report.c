@@ -49,11 +49,6 @@ static struct sonde_error *parse_separator(void *target, const char *value)
 		       : NULL;
 }
 
-static struct sonde_error *parse_branch_stack(UNUSED void *target, const char *value)
-{
-	return *value == '1' ? error_new("reports by branch are not supported by sonde") : NULL;
-}
-
 static struct sonde_error *show(struct report_flags *flags, struct session *session,
 				struct out *out)
 {
@@ -94,6 +89,7 @@ static int report(struct report_flags *flags)
 		sonde_error_free(error);
 		return cli_usage_failure(&report_command, misuse);
 	}
+	out_write_in_background(&out);
 	return cli_finish(error ?: input_finish(session, &out, show(flags, session, &out)));
 }
 
@@ -151,8 +147,9 @@ static int run(int argc, char **argv)
 		OPT_BOOL(0, "header-only", &flags.shows_header_only, "do only that"),
 		OPT_BOOL('I', "show-info", &flags.shows_topology,
 			 "add CPUs, caches and memory to the header"),
-		OPT_CALL_SWITCH('b', "branch-stack", parse_branch_stack, NULL, NULL),
+		OPT_CALL_SWITCH('b', "branch-stack", option_parse_only_off, NULL, NULL),
 		OPT_FORCE('f'),
+		OPT_CALL_SWITCH(0, "itrace", option_parse_only_off, NULL, NULL),
 		OPT_REFUSED(
 			"-H --hierarchy -M --disassembler-style -m --modules -p --parent -T --threads -v --verbose"),
 		OPT_REFUSED(
@@ -160,7 +157,7 @@ static int run(int argc, char **argv)
 		OPT_REFUSED(
 			"--demangle-kernel --disable-order --group-sort-idx --gtk --ignore-callees"),
 		OPT_REFUSED(
-			"--ignore-vmlinux --itrace --mem-mode --mmaps --ns --objdump --percent-type --prefix"),
+			"--ignore-vmlinux --mem-mode --mmaps --ns --objdump --percent-type --prefix"),
 		OPT_REFUSED("--prefix-strip --pretty --samples --show-on-off-events --skip-empty"),
 		OPT_REFUSED(
 			"--show-ref-call-graph --socket-filter --source --stdio-color --stitch-lbr --tui"),

@@ -45,6 +45,7 @@ static struct sonde_error *script(struct script_flags *flags)
 							   : TIME_ABSOLUTE;
 	flags->input.session.reads_tracepoints = true;
 	machine->merges_unmapped = true;
+	flags->input.session.forgets_exited = !options->is_json;
 	machine->preload = !script_may_name_code(options) ? PRELOAD_NOTHING
 			   : options->hides_stacks	  ? PRELOAD_NAMES
 							  : PRELOAD_INLINES;
@@ -53,6 +54,7 @@ static struct sonde_error *script(struct script_flags *flags)
 	AUTO(session) struct session *session = NULL;
 
 	TRY(input_open(&flags->input, !isatty(STDOUT_FILENO), &session));
+	out_write_in_background(&out);
 	return input_finish(session, &out, show(flags, session, &out));
 }
 
@@ -108,6 +110,7 @@ static int run(int argc, char **argv)
 		OPT_BOOL('I', "show-info", &flags.shows_topology,
 			 "add CPUs, caches and memory to the header"),
 		OPT_FORCE('f'),
+		OPT_CALL_SWITCH(0, "itrace", option_parse_only_off, NULL, NULL),
 		OPT_REFUSED(
 			"-a --all-cpus -d --debug-mode -g --gen-script -l --list -L --Latency -s --script"),
 		OPT_REFUSED(
@@ -115,7 +118,7 @@ static int run(int argc, char **argv)
 		OPT_REFUSED(
 			"--dlarg --dlfilter --dump-unsorted-raw-trace --graph-function --guest-code"),
 		OPT_REFUSED(
-			"--guestkallsyms --guestmodules --guestmount --guestvmlinux --insn-trace --itrace"),
+			"--guestkallsyms --guestmodules --guestmount --guestvmlinux --insn-trace"),
 		OPT_REFUSED(
 			"--list-dlfilters --max-blocks --per-event-dump --show-kernel-path --stitch-lbr"),
 		OPT_REFUSED("--show-on-off-events --stop-bt --switch-off --switch-on --xed"),

@@ -32,6 +32,9 @@ static void diagnose_losses(const struct session *session, const struct warning_
 			"the kernel paused sampling %" PRIu64
 			" times because it was too frequent; record with a lower -F",
 			losses->throttles);
+	if (session->reader->counts.by_type[RECORD_AUXTRACE])
+		warning(sink,
+			"the hardware trace (AUX data) in the recording is skipped; only its samples are used");
 	if (losses->missing_callchains)
 		warning(sink,
 			"%" PRIu64

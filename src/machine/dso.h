@@ -34,6 +34,7 @@ struct dso {
 	enum dso_kind kind;
 	const char *name;	/* as perf script prints it */
 	const char *short_name; /* as perf report prints it */
+	bool is_c_library;
 	struct binary_query query;
 	/* The kernel: a symbol and its address when recorded, which undo KASLR. */
 	const char *anchor;

@@ -30,6 +30,7 @@ void machine_destroy(struct machine *machine)
 		dso_deinit(*dso);
 	vec_deinit(&machine->dsos);
 	vec_deinit(&machine->locations);
+	vec_deinit(&machine->promises);
 	intmap_deinit(&machine->cgroups);
 	interner_deinit(&machine->dso_keys);
 	for (size_t i = 0; i < ARRAY_LEN(machine->unmapped); i++)
@@ -81,37 +82,5 @@ struct sonde_error *machine_sample_thread(struct machine *machine, const struct 
 		maps_deinit(&space->before_exec);
 		tasks_note_change(&machine->tasks, space);
 	}
-	return NULL;
-}
-
-struct sonde_error *machine_locate_uncached(struct machine *machine,
-					    const struct address_space *space, unsigned cpumode,
-					    u64 address, bool is_return_address, u32 *location)
-{
-	u64 inside = address - is_return_address;
-	const struct mapping *mapping =
-		space ? maps_find(&space->maps, inside) ?: maps_find(&space->before_exec, inside)
-		      : NULL;
-	struct dso *dso = mapping ? mapping->dso : NULL;
-	struct intmap *known =
-		dso ? &dso->locations[is_return_address] : &machine->unmapped[cpumode];
-	u64 offset = mapping				? address - mapping->start + mapping->offset
-		     : machine->options.merges_unmapped ? 0
-							: address;
-	u64 number_plus_one = intmap_get(known, offset);
-
-	if (!number_plus_one) {
-		struct location made = {dso, offset, cpumode, dso && is_return_address,
-					.function = NO_FUNCTION};
-
-		if (dso && !dso->locations[0].count && !dso->locations[1].count)
-			preloader_add(&machine->preloader, dso);
-		if (machine->locations.count == INT32_MAX)
-			return error_new("more than the limit of %d distinct addresses", INT32_MAX);
-		TRY_ALLOC(vec_push(&machine->locations, made));
-		number_plus_one = machine->locations.count;
-		TRY_ALLOC(intmap_put(known, offset, number_plus_one));
-	}
-	*location = number_plus_one - 1;
 	return NULL;
 }

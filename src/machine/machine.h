@@ -51,6 +51,18 @@ enum {
 	LOCATION_CACHE_SIZE = 1 << 14
 };
 
+#define FIRST_PROMISE (1U << 31)
+
+/* An address that has been found in its mapping, but not yet among the locations. */
+struct location_promise {
+	struct dso *dso;
+	u64 offset;
+	u64 address, cache_tag; /* the tag is 0 if it is not worth caching */
+	u8 cpumode;
+	bool is_return_address;
+	u32 location;
+};
+
 struct machine {
 	struct machine_options options;
 	struct tasks tasks;
@@ -63,6 +75,7 @@ struct machine {
 	/* Private to the folder. */
 	struct interner dso_keys;				   /* numbered as dsos is */
 	struct intmap unmapped[PERF_RECORD_MISC_CPUMODE_MASK + 1]; /* address -> location + 1 */
+	VEC(struct location_promise) promises;
 	struct name_table *functions;
 	struct preloader preloader;
 	struct arena arena;
@@ -83,10 +96,36 @@ MUST_USE struct sonde_error *machine_apply(struct machine *machine, const struct
 MUST_USE struct sonde_error *
 machine_sample_thread(struct machine *machine, const struct sample *sample, struct thread **thread);
 
+/* `space` is NULL for a hypervisor or a guest. */
 MUST_USE struct sonde_error *machine_locate_uncached(struct machine *machine,
-						     const struct address_space *space,
-						     unsigned cpumode, u64 address,
-						     bool is_return_address, u32 *location);
+						     struct address_space *space, unsigned cpumode,
+						     u64 address, bool is_return_address,
+						     u32 *location);
+MUST_USE struct sonde_error *machine_promise_uncached(struct machine *machine,
+						      struct address_space *space, unsigned cpumode,
+						      u64 address, bool is_return_address,
+						      u32 *location);
+
+static inline struct address_space *machine_space(struct machine *machine,
+						  const struct thread *thread, unsigned cpumode)
+{
+	if (likely(cpumode == PERF_RECORD_MISC_USER))
+		return &thread->process->space;
+	return cpumode == PERF_RECORD_MISC_KERNEL ? &machine->kernel_space : NULL;
+}
+
+static inline u64 location_cache_tag(const struct address_space *space, bool is_return_address)
+{
+	return space->version << 1 | is_return_address;
+}
+
+/* Either way, *entry is where the answer belongs. */
+static inline bool machine_finds_cached(struct machine *machine, u64 address, u64 tag,
+					struct location_cache_entry **entry)
+{
+	*entry = &machine->cache[hash_u64(address + tag) % LOCATION_CACHE_SIZE];
+	return (*entry)->address == address && (*entry)->tag == tag;
+}
 
 /* The number of the location at an address, as things are mapped now. */
 static inline MUST_USE struct sonde_error *machine_locate(struct machine *machine,
@@ -94,23 +133,59 @@ static inline MUST_USE struct sonde_error *machine_locate(struct machine *machin
 							  unsigned cpumode, u64 address,
 							  bool is_return_address, u32 *location)
 {
-	if (unlikely(cpumode != PERF_RECORD_MISC_USER && cpumode != PERF_RECORD_MISC_KERNEL))
-		return machine_locate_uncached(machine, NULL, cpumode, address, false, location);
+	struct address_space *space = machine_space(machine, thread, cpumode);
+	struct location_cache_entry *entry;
 
-	const struct address_space *space =
-		cpumode == PERF_RECORD_MISC_USER ? &thread->process->space : &machine->kernel_space;
-	u64 tag = space->version << 1 | is_return_address;
-	struct location_cache_entry *entry =
-		&machine->cache[hash_u64(address + tag) % LOCATION_CACHE_SIZE];
-
-	if (unlikely(entry->address != address || entry->tag != tag)) {
-		TRY(machine_locate_uncached(machine, space, cpumode, address, is_return_address,
-					    &entry->location));
-		entry->address = address;
-		entry->tag = tag;
-	}
+	if (unlikely(!space ||
+		     !machine_finds_cached(machine, address,
+					   location_cache_tag(space, is_return_address), &entry)))
+		return machine_locate_uncached(machine, space, cpumode, address, is_return_address,
+					       location);
 	*location = entry->location;
 	return NULL;
+}
+
+/*
+ * The same, but it may give only a promise of the number, and start fetching the memory that holds
+ * it. Sampled addresses are too many for any cache, and a miss takes longer than the rest of a
+ * sample. Collect a few hundred promises, call machine_settle(), pass each through
+ * machine_settled(), then forget them. Records may be applied meanwhile.
+ */
+static inline MUST_USE struct sonde_error *machine_promise(struct machine *machine,
+							   const struct thread *thread,
+							   unsigned cpumode, u64 address,
+							   bool is_return_address, u32 *location)
+{
+	struct address_space *space = machine_space(machine, thread, cpumode);
+	struct location_cache_entry *entry;
+
+	if (!is_return_address || !space ||
+	    !machine_finds_cached(machine, address, location_cache_tag(space, true), &entry))
+		return machine_promise_uncached(machine, space, cpumode, address, is_return_address,
+						location);
+	*location = entry->location;
+	return NULL;
+}
+
+MUST_USE struct sonde_error *machine_settle(struct machine *machine);
+
+static inline u32 machine_settled(const struct machine *machine, u32 location)
+{
+	return location < FIRST_PROMISE
+		       ? location
+		       : machine->promises.items[location - FIRST_PROMISE].location;
+}
+
+static inline void machine_forget_promises(struct machine *machine)
+{
+	machine->promises.count = 0;
+}
+
+/* For a location or a promise of one. */
+static inline struct dso *machine_dso_at(const struct machine *machine, u32 location)
+{
+	return location < FIRST_PROMISE ? machine->locations.items[location].dso
+					: machine->promises.items[location - FIRST_PROMISE].dso;
 }
 
 /* Valid until the next location is made. */

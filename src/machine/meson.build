@@ -3,6 +3,7 @@ engine_sources += files(
   'dso.c',
   'filter.c',
   'kernel_names.c',
+  'locate.c',
   'machine.c',
   'maps.c',
   'mmap.c',

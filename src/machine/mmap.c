@@ -40,6 +40,12 @@ static struct sonde_error *add_dso(struct machine *machine, const struct dso *wa
 	if (dso->anchor)
 		TRY_ALLOC(dso->anchor = arena_strdup(arena, wanted->anchor));
 	TRY_ALLOC(dso->short_name && vec_push(&machine->dsos, dso));
+	dso->is_c_library =
+		starts_with(dso->short_name, "libc.") || starts_with(dso->short_name, "libc-");
+	/* perf knows a module by its path only if the header lists it. */
+	if (dso->kind == DSO_MODULE &&
+	    !recording_build_id(machine->dso_context.recording, dso->name))
+		dso->name = dso->short_name;
 	dso_init(dso, &machine->dso_context);
 	return NULL;
 }

@@ -29,20 +29,26 @@ static u64 offset_to_name(const struct location *location)
 	return location->offset - location->is_named_by_call;
 }
 
-/* A trampoline is entered by returning to its first instruction, and no call comes before that. */
-static bool is_trampoline(const struct location *location)
+/*
+ * A trampoline is entered by returning to its first instruction, and no call comes before that. In
+ * assembly, a label may name the very place that a call returns to.
+ */
+static bool names_itself(const struct location *location)
 {
+	struct dso *dso = location->dso;
 	u64 distance, address;
+	const struct symbol *symbol =
+		dso->kind == DSO_FILE ? dso_symbol_at(dso, location->offset, &distance) : NULL;
 
-	return location->dso->kind == DSO_FILE &&
-	       dso_symbol_at(location->dso, location->offset, &distance) && !distance &&
-	       dso_binary_address(location->dso, location->offset, &address) &&
-	       !may_follow_call(binary_object(location->dso->binary), address);
+	if (!symbol || distance || !dso_binary_address(dso, location->offset, &address))
+		return false;
+	return symbol->kind == SYMBOL_LABEL ||
+	       !may_follow_call(binary_object(dso->binary), address);
 }
 
 static struct sonde_error *look_up_symbol(struct machine *machine, struct location *location)
 {
-	location->is_named_by_call = location->is_return_address && !is_trampoline(location);
+	location->is_named_by_call = location->is_return_address && !names_itself(location);
 
 	struct name_table *table = machine->functions;
 	const struct symbol *symbol =
@@ -217,6 +223,19 @@ struct sonde_error *machine_inlined_function(struct machine *machine,
 	}
 	TRY(find_inlined_by_name(table, location->dso, name, function));
 	TRY_ALLOC(intmap_put(&table->by_name_address, (uintptr_t)name, *function + 1ULL));
+	return NULL;
+}
+
+struct sonde_error *machine_add_remark(struct machine *machine, const char *text, u32 *location)
+{
+	struct name_table *table = machine->functions;
+	struct location remark = {.cpumode = PERF_RECORD_MISC_USER,
+				  .known = DETAIL_LINES,
+				  .function = table->list.count};
+
+	*location = machine->locations.count;
+	TRY_ALLOC(vec_push(&table->list, (struct function){.raw_name = text, .name = text}) &&
+		  vec_push(&machine->locations, remark));
 	return NULL;
 }
 

@@ -14,6 +14,7 @@ struct sonde_error *session_open(struct session_options *options, struct session
 
 	TRY_ALLOC(session);
 	session->options = options;
+	session->stack.takes_promises = true;
 	TRY(reader_open(options->path, machine.search.warnings, &session->reader));
 	session->stream.order.reader = session->reader;
 	machine.recorded_at_ns = session->reader->modified_at_ns;
@@ -92,6 +93,9 @@ struct sonde_error *session_next(struct session *session)
 		session->is_item_unread = false;
 		return NULL;
 	}
+	if (unlikely(item->record.type == PERF_RECORD_EXIT) && item->record.data &&
+	    session->options->forgets_exited && !session->machine->tasks.keeps_exited)
+		tasks_remove(&session->machine->tasks, record_as_task(&item->record).tid);
 	do {
 		TRY(stream_next(&session->stream));
 		if (unlikely(!item->record.data)) {

@@ -19,7 +19,8 @@ struct session_options {
 	struct sample_filter filter;
 	enum inline_policy inlines;
 	bool reads_tracepoints; /* their fields or their text */
-	u32 max_frames;		/* 0 for no limit */
+	bool forgets_exited; /* as perf script does, which shows a sample after an exit as ":TID" */
+	u32 max_frames;	     /* 0 for no limit */
 	/* Called now and then. `total` is 0 for a pipe, and `done` is UINT64_MAX at the end. */
 	void (*on_progress)(void *context, u64 done, u64 total);
 	void *progress_context;
@@ -65,7 +66,7 @@ MUST_USE struct sonde_error *session_look_ahead(struct session *session);
 /* Gives a name to each event that the recording has left without one. */
 MUST_USE struct sonde_error *session_name_events(struct session *session);
 
-/* Fills session->stack for the current sample. */
+/* Fills session->stack for the current sample. It may hold promises: see machine_promise(). */
 MUST_USE struct sonde_error *session_take_stack(struct session *session);
 
 static inline const struct recording *session_recording(const struct session *session)

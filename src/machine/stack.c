@@ -57,6 +57,8 @@ struct builder {
 	struct stack *stack;
 	u32 max_frames;
 	u32 first_user_frame;
+	bool may_lack_caller; /* see add_link_register() */
+	bool takes_promises;
 };
 
 static inline struct sonde_error *add_frame(struct builder *builder, unsigned cpumode, u64 address,
@@ -67,8 +69,14 @@ static inline struct sonde_error *add_frame(struct builder *builder, unsigned cp
 	if (unlikely(stack->count == builder->max_frames))
 		return NULL;
 	stack->addresses[stack->count] = address;
+
+	u32 *location = &stack->locations[stack->count++];
+
+	if (likely(builder->takes_promises))
+		return machine_promise(builder->machine, builder->thread, cpumode, address,
+				       is_return_address, location);
 	return machine_locate(builder->machine, builder->thread, cpumode, address,
-			      is_return_address, &stack->locations[stack->count++]);
+			      is_return_address, location);
 }
 
 static struct sonde_error *add_unwound_frames(struct builder *builder)
@@ -144,8 +152,7 @@ static unsigned cpumode_of_context(u64 marker)
 static struct sonde_error *add_chain(struct builder *builder, struct words chain, bool skips_user)
 {
 	struct stack *stack = builder->stack;
-	bool may_lack_caller = builder->sample->user_registers.mask &&
-			       machine_arch(builder->machine) == ARCH_ARM64;
+
 	unsigned cpumode = PERF_RECORD_MISC_USER;
 	bool is_return_address = false;
 
@@ -153,15 +160,16 @@ static struct sonde_error *add_chain(struct builder *builder, struct words chain
 		u64 address = word_at(chain, i);
 
 		/* Anything else in the markers' range is junk that a walk picked up. */
-		if (unlikely(address >= PERF_CONTEXT_MAX) && cpumode_of_context(address)) {
+		if (address >= PERF_CONTEXT_MAX && cpumode_of_context(address)) {
 			cpumode = cpumode_of_context(address);
 			is_return_address = false;
 			continue;
 		}
+		stack->has_false_marker |= address >= PERF_CONTEXT_MAX;
 		if (cpumode == PERF_RECORD_MISC_USER) {
 			if (skips_user)
 				break;
-			if (unlikely(may_lack_caller) &&
+			if (unlikely(builder->may_lack_caller) &&
 			    stack->count == builder->first_user_frame + 1)
 				TRY(add_link_register(builder, address));
 		}
@@ -194,14 +202,14 @@ static void judge_frame_pointers(struct builder *builder)
 	struct dso *last = NULL;
 	u32 at = builder->first_user_frame;
 
-	for (struct dso *dso; at < stack->count &&
-			      (dso = machine_location(builder->machine, stack->locations[at])->dso);
+	for (struct dso *dso;
+	     at < stack->count && (dso = machine_dso_at(builder->machine, stack->locations[at]));
 	     at++)
 		last = dso;
 	if (!last || stack->count == builder->max_frames)
 		return;
-	stack->is_suspect = at == builder->first_user_frame + 1 ||
-			    (at < stack->count && !starts_with(last->short_name, "libc."));
+	stack->is_suspect =
+		at == builder->first_user_frame + 1 || (at < stack->count && !last->is_c_library);
 	last->broken_chains += stack->is_suspect;
 }
 
@@ -226,8 +234,16 @@ struct sonde_error *machine_sample_stack(struct machine *machine, const struct t
 					 const struct sample *sample, u32 max_frames,
 					 struct stack *stack)
 {
+	bool may_lack_caller = sample->user_registers.mask && machine_arch(machine) == ARCH_ARM64;
 	struct builder builder = {
-		machine, thread, sample, stack, MIN(max_frames, (u32)MAX_STACK_FRAMES), 0};
+		machine,
+		thread,
+		sample,
+		stack,
+		MIN(max_frames, (u32)MAX_STACK_FRAMES),
+		.may_lack_caller = may_lack_caller,
+		.takes_promises = stack->takes_promises && !may_lack_caller,
+	};
 	bool has_branch_stack = sample->branches.count && (sample->event->attr.branch_sample_type &
 							   PERF_SAMPLE_BRANCH_CALL_STACK);
 	/* A thread that is leaving or changing its program has registers but no stack. */
@@ -237,13 +253,14 @@ struct sonde_error *machine_sample_stack(struct machine *machine, const struct t
 
 	stack->count = 0;
 	stack->end = WALK_WHOLE;
-	stack->is_suspect = false;
+	stack->is_suspect = stack->has_false_marker = stack->is_unwound = false;
 	TRY(add_chain(&builder, sample->callchain, has_branch_stack || can_unwind));
 	if (has_branch_stack)
 		return add_branch_frames(&builder);
 	if (can_unwind) {
 		TRY(add_unwound_frames(&builder));
-		if (stack->end != WALK_UNSUPPORTED)
+		stack->is_unwound = stack->end != WALK_UNSUPPORTED;
+		if (stack->is_unwound)
 			return NULL;
 		/* The kernel's own user frames, if it gave any, are better than none. */
 		stack->count = builder.first_user_frame = 0;

@@ -10,10 +10,14 @@ enum {
 
 /* Innermost first. It is large, so keep one and reuse it. */
 struct stack {
+	bool takes_promises; /* set by the caller: see machine_promise() */
 	u32 count;
 	enum walk_status end; /* WALK_WHOLE, or why it is cut */
 	/* It came from frame pointers, and shows signs that the code keeps none. */
 	bool is_suspect;
+	bool has_false_marker; /* junk in the range of context markers, for which perf drops a chain
+				*/
+	bool is_unwound;       /* by us, just now */
 	u32 locations[MAX_STACK_FRAMES];
 	u64 addresses[MAX_STACK_FRAMES];
 };

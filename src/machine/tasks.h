@@ -13,6 +13,7 @@ struct address_space {
 	/* Never 0. Spaces with one version hold the same mappings, so look-ups can be cached by it.
 	 */
 	u64 version;
+	struct mapping last_found; /* most addresses fall where the one before did */
 };
 
 struct process {
@@ -49,6 +50,7 @@ MUST_USE struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid,
 
 /* For COMM, FORK and EXIT records. */
 MUST_USE struct sonde_error *tasks_apply(struct tasks *tasks, const struct record *record);
+void tasks_remove(struct tasks *tasks, u32 tid);
 void tasks_deinit(struct tasks *tasks);
 
 /* A thread with no known name is ":TID". The text lasts as long as the tasks. */
@@ -60,4 +62,21 @@ static inline const char *tasks_comm(const struct tasks *tasks, u32 comm)
 static inline void tasks_note_change(struct tasks *tasks, struct address_space *space)
 {
 	space->version = ++tasks->last_version;
+	space->last_found = (struct mapping){0};
+}
+
+/* Valid until the next call. */
+static inline const struct mapping *space_find(struct address_space *space, u64 address)
+{
+	struct mapping *last = &space->last_found;
+
+	if (likely(address - last->start < last->end - last->start))
+		return last;
+
+	const struct mapping *found = maps_find(&space->maps, address);
+
+	if (!found)
+		return space->before_exec.root ? maps_find(&space->before_exec, address) : NULL;
+	*last = *found;
+	return last;
 }

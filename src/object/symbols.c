@@ -76,9 +76,30 @@ struct sonde_error *symbols_sort(struct symbols *symbols)
 	return NULL;
 }
 
+/* About one part for each symbol, so that a look-up touches two lines of the cache, not fifteen. */
+static struct sonde_error *index_parts(struct symbols *symbols)
+{
+	const struct symbol *items = symbols->list.items;
+	size_t count = symbols->list.count;
+
+	if (!count)
+		return NULL;
+	while (symbols->part_bits < 63 &&
+	       (items[count - 1].start - items->start) >> symbols->part_bits > count)
+		symbols->part_bits++;
+	for (u32 i = 0; i < count; i++)
+		while (symbols->part_starts.count <= (items[i].start - items->start) >>
+		       symbols->part_bits)
+			TRY_ALLOC(vec_push(&symbols->part_starts, i));
+	TRY_ALLOC(vec_push(&symbols->part_starts, count));
+	return NULL;
+}
+
 struct sonde_error *symbols_index(struct symbols *symbols)
 {
 	const struct symbol *items = symbols->list.items;
+
+	TRY(index_parts(symbols));
 
 	TRY_ALLOC(symbols->enclosing = calloc(symbols->list.count + 1, sizeof(u32)));
 	for (size_t i = 1; i < symbols->list.count; i++) {
@@ -91,9 +112,8 @@ struct sonde_error *symbols_index(struct symbols *symbols)
 	return NULL;
 }
 
-const struct symbol *symbols_last_from(const struct symbols *symbols, size_t count, u64 address)
+static const struct symbol *last_from(const struct symbol *first, size_t count, u64 address)
 {
-	const struct symbol *first = symbols->list.items;
 
 	if (!count || address < first->start)
 		return NULL;
@@ -102,9 +122,29 @@ const struct symbol *symbols_last_from(const struct symbols *symbols, size_t cou
 	return first;
 }
 
+const struct symbol *symbols_last_from(const struct symbols *symbols, size_t count, u64 address)
+{
+	return last_from(symbols->list.items, count, address);
+}
+
+static const struct symbol *last_in_part(const struct symbols *symbols, u64 address)
+{
+	const struct symbol *items = symbols->list.items;
+
+	if (!symbols->list.count || address < items->start)
+		return NULL;
+
+	size_t part = MIN((address - items->start) >> symbols->part_bits,
+			  (u64)symbols->part_starts.count - 2);
+	const u32 *starts = &symbols->part_starts.items[part];
+	u32 first = starts[0] - (starts[0] > 0);
+
+	return last_from(items + first, starts[1] - first, address);
+}
+
 const struct symbol *symbols_at(const struct symbols *symbols, u64 address)
 {
-	const struct symbol *symbol = symbols_last_from(symbols, symbols->list.count, address);
+	const struct symbol *symbol = last_in_part(symbols, address);
 
 	for (unsigned depth = 0; symbol && depth < NESTING_MAX; depth++) {
 		if (address < symbol->end)
@@ -179,6 +219,7 @@ void symbols_destroy(struct symbols *symbols)
 	vec_deinit(&symbols->list);
 	vec_deinit(&symbols->modules);
 	free(symbols->enclosing);
+	vec_deinit(&symbols->part_starts);
 	arena_deinit(&symbols->arena);
 	out_deinit(&symbols->text);
 	object_destroy(symbols->mini_debug_info);

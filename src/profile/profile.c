@@ -2,18 +2,29 @@
 
 #include "base/workers.h"
 
-/* Reused for each sample. */
-struct collector {
-	struct profile *profile;
-	struct profile_row *row;
-	struct out label;
+enum {
+	BATCH_WORDS = 16 << 10,
+	ROW_HEAD_WORDS = sizeof(struct profile_row) / sizeof(u32)
 };
 
-static void collector_deinit(struct collector *collector)
+/* Rows wait here to be counted a batch at a time, so that their cache misses overlap. */
+struct collector {
+	struct profile *profile;
+	struct profile_row *row; /* the one being made */
+	struct out label;
+	size_t row_count, word_count;
+	struct bytes rows[INTERNER_BATCH];
+	u64 periods[INTERNER_BATCH];
+	u32 words[BATCH_WORDS + ROW_HEAD_WORDS + MAX_STACK_FRAMES];
+};
+
+static void collector_destroy(struct collector *collector)
 {
-	free(collector->row);
-	out_deinit(&collector->label);
+	if (collector)
+		out_deinit(&collector->label);
+	free(collector);
 }
+DEFINE_AUTO(collector)
 
 static struct sonde_error *take_label(struct collector *collector)
 {
@@ -54,8 +65,33 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 		memcpy(row->locations, session->stack.locations,
 		       row->depth * sizeof(*row->locations));
 	}
-	return machine_locate(session->machine, thread, sample_cpumode(sample), sample->ip, false,
-			      &row->leaf);
+	return machine_promise(session->machine, thread, sample_cpumode(sample), sample->ip, false,
+			       &row->leaf);
+}
+
+static struct sonde_error *count_batch(struct collector *collector)
+{
+	struct profile *profile = collector->profile;
+	struct machine *machine = profile->session->machine;
+	u32 numbers[INTERNER_BATCH];
+
+	TRY(machine_settle(machine));
+	for (size_t i = 0; i < collector->row_count; i++) {
+		struct profile_row *row = (struct profile_row *)collector->rows[i].data;
+
+		row->leaf = machine_settled(machine, row->leaf);
+		for (size_t depth = 0; depth < row->depth; depth++)
+			row->locations[depth] = machine_settled(machine, row->locations[depth]);
+	}
+	machine_forget_promises(machine);
+	TRY_ALLOC(interner_add_batch(&profile->rows, collector->rows, collector->row_count,
+				     numbers) &&
+		  vec_extend_to(&profile->weights, profile_row_count(profile)));
+	for (size_t i = 0; i < collector->row_count; i++)
+		weight_add(&profile->weights.items[numbers[i]],
+			   (struct weight){collector->periods[i], 1});
+	collector->row_count = collector->word_count = 0;
+	return NULL;
 }
 
 static inline struct sonde_error *add_sample(struct collector *collector,
@@ -69,34 +105,38 @@ static inline struct sonde_error *add_sample(struct collector *collector,
 	weight_add(&profile->totals.items[sample->event->index], weight);
 	if (!filter_takes_thread(&session->options->filter, session->machine, session->thread))
 		return NULL;
+	collector->row = (struct profile_row *)(collector->words + collector->word_count);
 	TRY(describe_sample(collector, sample));
 
-	const struct profile_row *row = collector->row;
-	u32 number = interner_add(&profile->rows, row,
-				  sizeof(*row) + row->depth * sizeof(*row->locations));
+	size_t words = ROW_HEAD_WORDS + collector->row->depth;
 
-	TRY_ALLOC(number != INTERNER_NONE && vec_extend_to(&profile->weights, number + 1));
-	weight_add(&profile->weights.items[number], weight);
-	return NULL;
+	collector->rows[collector->row_count] =
+		(struct bytes){(const u8 *)collector->row, words * sizeof(u32)};
+	collector->periods[collector->row_count++] = sample->period;
+	collector->word_count += words;
+	return collector->row_count < INTERNER_BATCH && collector->word_count < BATCH_WORDS
+		       ? NULL
+		       : count_batch(collector);
 }
 
 static struct sonde_error *collect(struct profile *profile)
 {
-	CLEANUP(collector_deinit) struct collector collector = {.profile = profile};
+	AUTO(collector) struct collector *collector = calloc(1, sizeof(*collector));
 	const struct stream_item *item = &profile->session->stream.item;
 
-	TRY_ALLOC(collector.row = malloc(sizeof(*collector.row) + MAX_STACK_FRAMES * sizeof(u32)));
+	TRY_ALLOC(collector);
+	collector->profile = profile;
 	TRY_ALLOC(interner_add(&profile->labels, "", 0) != INTERNER_NONE);
 	for (;;) {
 		TRY(session_next(profile->session));
 		if (unlikely(!item->record.data))
 			break;
 		if (item->record.type == PERF_RECORD_SAMPLE)
-			TRY(add_sample(&collector, &item->sample));
+			TRY(add_sample(collector, &item->sample));
 	}
 	TRY_ALLOC(vec_extend_to(&profile->totals,
 				session_recording(profile->session)->events.list.count));
-	return NULL;
+	return count_batch(collector);
 }
 
 static struct sonde_error *look_up_names(struct profile *profile)
@@ -177,6 +217,7 @@ struct sonde_error *profile_create(struct session *session, const struct profile
 	profile->options = *options;
 	TRY(collect(profile));
 	TRY(look_up_names(profile));
+	TRY(machine_add_remark(session->machine, "[cut]", &profile->cut_location));
 	TRY(list_frames(profile));
 	review_leaves(profile);
 	*created = TAKE(profile);

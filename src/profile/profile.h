@@ -60,6 +60,7 @@ struct profile {
 	VEC(struct weight) weights; /* by row; none for a row that the filter drops */
 	VEC(struct weight) totals;  /* by event, before filtering by thread and code */
 	struct intmap last_comms;   /* tid -> its last comm + 1, with has_threads */
+	u32 cut_location;	    /* stands for the frames that a cut stack lacks */
 	VEC(struct frame) frames;
 	VEC(u32) first_frames; /* by location, and one more: its frames, innermost first */
 };

@@ -44,14 +44,20 @@ MUST_USE struct sonde_error *classify_frame(struct report_cells *cells, u32 fram
 MUST_USE struct sonde_error *classify_leaf(struct report_cells *cells, u32 location, u32 *class);
 void report_cells_deinit(struct report_cells *cells);
 
-static inline struct bytes cell_text(const struct report_cells *cells, u32 row_cells,
-				     u32 frame_cells, size_t key)
+static inline u32 cell_text_number(const struct report_cells *cells, u32 row_cells, u32 frame_cells,
+				   size_t key)
 {
 	bool is_of_frame = cells->layout->keys.items[key]->kind == COLUMN_OF_FRAME;
 	struct bytes numbers = is_of_frame ? interner_get(&cells->frame_cells, frame_cells)
 					   : interner_get(&cells->row_cells, row_cells);
 
-	return interner_get(&cells->texts, ((const u32 *)numbers.data)[key]);
+	return ((const u32 *)numbers.data)[key];
+}
+
+static inline struct bytes cell_text(const struct report_cells *cells, u32 row_cells,
+				     u32 frame_cells, size_t key)
+{
+	return interner_get(&cells->texts, cell_text_number(cells, row_cells, frame_cells, key));
 }
 
 /* Appends the name of a step, safe to print. */

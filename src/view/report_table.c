@@ -53,10 +53,14 @@ static struct sonde_error *add_row(struct report_table *table, u32 row_number,
 	};
 	const struct profile *profile = table->cells->profile;
 	const struct profile_row *row = profile_row(profile, row_number);
+	const struct recorded_event *event = profile_event(profile, row->event);
 
 	scratch->frames.count = 0;
 	TRY_ALLOC(vec_extend_to(&scratch->frames, HEAD_WORDS));
 	TRY(profile_append_frames(profile, row, scratch));
+	if (row->is_cut && (event_has_stack_copies(event) || event_was_unwound(event)))
+		TRY_ALLOC(vec_push(&scratch->frames,
+				   profile_outer_frame(profile, profile->cut_location)));
 
 	struct path *path = (struct path *)scratch->frames.items;
 
@@ -232,64 +236,6 @@ u64 line_weight(const struct line_weights *weights, enum column_kind kind)
 	}
 }
 
-static int compare_weights(const struct report_table *table, u32 a, u32 b, enum column_kind kind)
-{
-	const struct report_line *line_a = &table->lines.items[a], *line_b = &table->lines.items[b];
-	int order = 0;
-
-	for (size_t event = 0; !order && event < table->event_count; event++)
-		order = COMPARE(line_weight(&table_weights(table, b)[event], kind),
-				line_weight(&table_weights(table, a)[event], kind));
-	if (order || kind != COLUMN_CHILDREN || !table->cells->has_graphs)
-		return order;
-	/* A caller goes before the callee that has all of its weight. */
-	order = COMPARE(line_a->max_depth, line_b->max_depth);
-	return table->is_caller_first ? -order : order;
-}
-
-/* Names go by their text after "[k] ", and before addresses. */
-static int compare_symbols(const char *a, const char *b)
-{
-	enum {
-		LEVEL_LENGTH = 4
-	};
-
-	a += LEVEL_LENGTH;
-	b += LEVEL_LENGTH;
-	return COMPARE(*a == '0', *b == '0') ?: strcmp(a, b);
-}
-
-static int compare_lines(const void *left, const void *right, void *context)
-{
-	const struct report_table *table = context;
-	const struct column_list *columns = &table->cells->layout->order;
-	u32 a = *(const u32 *)left, b = *(const u32 *)right;
-	const struct report_line *line_a = &table->lines.items[a], *line_b = &table->lines.items[b];
-	int order = 0;
-
-	for (size_t i = 0, key = 0; !order && i < columns->count; i++) {
-		const struct column *column = columns->items[i];
-
-		if (!column_is_key(column)) {
-			order = compare_weights(table, a, b, column->kind);
-			continue;
-		}
-
-		const char *text_a = (const char *)cell_text(table->cells, line_a->row_cells,
-							     line_a->frame_cells, key)
-					     .data;
-		const char *text_b = (const char *)cell_text(table->cells, line_b->row_cells,
-							     line_b->frame_cells, key)
-					     .data;
-
-		if (text_a != text_b)
-			order = column->is_symbol ? compare_symbols(text_a, text_b)
-						  : strcmp(text_a, text_b);
-		key++;
-	}
-	return order ?: COMPARE(a, b);
-}
-
 static struct sonde_error *add_rows(struct report_table *table, const u32 *rows, size_t row_count)
 {
 	CLEANUP(free_indirect) struct frame_list scratch = {0};
@@ -314,11 +260,7 @@ struct sonde_error *report_table_build(struct report_table *table, const u32 *ro
 	TRY(visit_paths(table, add_weights));
 	if (cells->has_graphs)
 		TRY(lay_out_graphs(table));
-	for (u32 line = 0; line < table->lines.count; line++)
-		TRY_ALLOC(vec_push(&table->order, line));
-	if (table->order.count)
-		qsort_r(table->order.items, table->order.count, sizeof(u32), compare_lines, table);
-	return NULL;
+	return table_order_lines(table);
 }
 
 void report_table_deinit(struct report_table *table)

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/radix_sort.h"
 #include "profile/call_tree.h"
 #include "view/report_cells.h"
 
@@ -43,7 +44,7 @@ struct report_table {
 
 	VEC(struct report_line) lines;
 	VEC(struct line_weights) weights; /* by line, then by event */
-	VEC(u32) order;			  /* of lines, first to last */
+	VEC(struct keyed_item) order;	  /* of lines, first to last */
 	VEC(struct weight) totals;	  /* by event: what percentages are of */
 	u64 least_graph_period;
 
@@ -58,6 +59,7 @@ struct report_table {
 /* `rows` are those of the table's events. */
 MUST_USE struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
 						size_t row_count);
+MUST_USE struct sonde_error *table_order_lines(struct report_table *table);
 void report_table_deinit(struct report_table *table);
 
 static inline struct line_weights *table_weights(const struct report_table *table, u32 line)

@@ -8,7 +8,9 @@
 enum {
 	PERCENT_WIDTH = 8,
 	COUNT_WIDTH = 12,
-	UNRESOLVED_DSO_WIDTH = 16
+	UNRESOLVED_DSO_WIDTH = 16,
+	MAX_HEADER_WIDTH = 1023,
+	LINES_PER_BATCH = 64,
 };
 
 struct placed_column {
@@ -165,7 +167,7 @@ static void print_headers(const struct table_printer *printer)
 		out_string(out, i ? separator ?: "  " : "# ");
 		out_padded(out, placed->header, strlen(placed->header),
 			   column_is_key(placed->column) && !placed->column->fields
-				   ? -placed->width
+				   ? -MIN(placed->width, MAX_HEADER_WIDTH)
 				   : placed->width);
 	}
 	out_char(out, '\n');
@@ -230,6 +232,48 @@ static void print_line(struct table_printer *printer, u32 number)
 	out_char(printer->out, '\n');
 }
 
+/* Sorted lines lie all over memory. Fetching a batch level by level makes the misses overlap. */
+static void prefetch_lines(const struct report_table *table, const struct keyed_item *lines,
+			   size_t count)
+{
+	const struct report_cells *cells = table->cells;
+
+	for (size_t i = 0; i < count; i++) {
+		__builtin_prefetch(&table->lines.items[lines[i].item]);
+		__builtin_prefetch(table_weights(table, lines[i].item));
+	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(interner_get(&cells->frame_cells,
+						table->lines.items[lines[i].item].frame_cells)
+					   .data);
+	for (size_t key = 0; key < cells->layout->keys.count; key++) {
+		for (size_t i = 0; i < count; i++) {
+			const struct report_line *line = &table->lines.items[lines[i].item];
+
+			__builtin_prefetch(
+				cell_text(cells, line->row_cells, line->frame_cells, key).data);
+		}
+	}
+}
+
+static struct sonde_error *print_lines(struct table_printer *printer, struct graph_printer *graphs,
+				       size_t first, size_t count)
+{
+	const struct report_table *table = printer->table;
+	const struct keyed_item *lines = table->order.items + first;
+	double least_period =
+		(double)table->totals.items[0].period * printer->options->least_percent / 100;
+
+	prefetch_lines(table, lines, count);
+	for (size_t i = 0; i < count; i++) {
+		if ((double)table_weights(table, lines[i].item)->children < least_period)
+			continue;
+		print_line(printer, lines[i].item);
+		TRY(print_line_graph(graphs, lines[i].item));
+	}
+	return NULL;
+}
+
 static void table_printer_deinit(struct table_printer *printer)
 {
 	out_deinit(&printer->cell);
@@ -247,19 +291,15 @@ struct sonde_error *print_table(struct report_table *table, struct out *out)
 		.skips_first_step =
 			!options->fields && options->sort && starts_with(options->sort, "sym"),
 	};
-	double least_period = (double)table->totals.items[0].period * options->least_percent / 100;
 
 	place_columns(&printer);
 	if (!options->is_quiet) {
 		print_totals(table, out);
 		print_headers(&printer);
 	}
-	vec_foreach(line, &table->order) {
-		if ((double)table_weights(table, *line)->children < least_period)
-			continue;
-		print_line(&printer, *line);
-		TRY(print_line_graph(&graphs, *line));
-	}
+	for (size_t first = 0; first < table->order.count; first += LINES_PER_BATCH)
+		TRY(print_lines(&printer, &graphs, first,
+				MIN(table->order.count - first, (size_t)LINES_PER_BATCH)));
 	out_string(out, "\n\n");
 	return out_flush(&printer.cell);
 }

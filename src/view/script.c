@@ -13,6 +13,9 @@ static void script_printer_deinit(struct script_printer *printer)
 	vec_deinit(&printer->events);
 	vec_deinit(&printer->styles);
 	out_deinit(&printer->scratch);
+	out_deinit(&printer->staged);
+	vec_deinit(&printer->gaps);
+	sonde_error_free(printer->failure_while_waiting);
 }
 
 u64 script_time(struct script_printer *printer, u64 time)
@@ -36,19 +39,6 @@ u64 script_time_of_day(const struct script_printer *printer, u64 time)
 	u64 time_of_day = cursor_u64(&clock);
 
 	return time_of_day + time - cursor_u64(&clock);
-}
-
-struct sonde_error *script_print_stack(struct script_printer *printer, struct frame_texts *texts,
-				       struct out *out)
-{
-	struct session *session = printer->session;
-	const struct stack *stack = &session->stack;
-
-	TRY(session_take_stack(session));
-	for (u32 i = 0; i < stack->count; i++)
-		TRY(print_frame(texts, session->machine, stack->locations[i], stack->addresses[i],
-				out));
-	return NULL;
 }
 
 static bool is_same_style(const struct frame_style *a, const struct frame_style *b)
@@ -113,8 +103,9 @@ static struct sonde_error *prepare_event(struct script_printer *printer,
 	style.is_stack = true;
 	style.has_user_inlines = session_shows_inlines(session, event, PERF_RECORD_MISC_USER);
 	style.has_kernel_inlines = session_shows_inlines(session, event, PERF_RECORD_MISC_KERNEL);
-	style.points_into_calls = event_has_stack_copies(event) && !options->is_json;
 	TRY(find_style(printer, &style, &prepared->stack));
+	style.points_into_calls = !options->is_json;
+	TRY(find_style(printer, &style, &prepared->unwound_stack));
 	return out_flush(&prepared->name);
 }
 
@@ -134,27 +125,25 @@ static inline struct sonde_error *print_sample(struct script_printer *printer)
 	const struct sample *sample = &session->stream.item.sample;
 	const struct sample_filter *filter = &session->options->filter;
 	struct event_printer *event;
-	u32 leaf = NO_LOCATION;
+	u32 leaf;
 
 	TRY(find_event(printer, sample->event, &event));
 	if (!event->fields || !filter_takes_thread(filter, machine, session->thread))
 		return NULL;
-	if ((event->fields & FIELD(IP)) || filter_names_code(filter)) {
+	if (filter_names_code(filter)) {
 		TRY(machine_locate(machine, session->thread, sample_cpumode(sample), sample->ip,
 				   false, &leaf));
+		TRY(machine_look_up(machine, leaf, DETAIL_SYMBOL));
 
 		const struct location *location = machine_location(machine, leaf);
 
-		if (!location->known && ((event->fields & FIELD(SYM)) || filter_names_code(filter)))
-			TRY(machine_look_up(machine, leaf, DETAIL_SYMBOL));
-		if (filter_names_code(filter) &&
-		    !filter_takes_code(filter, machine, location->dso, location->function))
+		if (!filter_takes_code(filter, machine, location->dso, location->function))
 			return NULL;
-		if (location->function == NO_FUNCTION && location->known && location->dso)
-			location->dso->unnamed_samples++;
 	}
-	return printer->options->is_json ? script_json_sample(printer, event, leaf)
-					 : script_text_sample(printer, event, leaf);
+	if (event->has_stack)
+		TRY(session_take_stack(session));
+	return printer->options->is_json ? script_json_sample(printer, event)
+					 : script_text_sample(printer, event);
 }
 
 /* The thread that a record is about, which is not always the one that caused it. */
@@ -201,29 +190,47 @@ static struct sonde_error *print_record(struct script_printer *printer, const st
 	return NULL;
 }
 
-/* The buffer remembers a failure, and the loop ends on it. */
-static void flush_output(void *out)
+static void hand_on_output(void *context)
 {
-	sonde_error_free(out_flush(out));
+	struct script_printer *printer = context;
+
+	if (!printer->failure_while_waiting)
+		printer->failure_while_waiting =
+			script_fill_gaps(printer) ?: out_flush(printer->destination);
+}
+
+static struct sonde_error *print_records(struct script_printer *printer)
+{
+	struct session *session = printer->session;
+	const struct record *record = &session->stream.item.record;
+
+	while (!printer->destination->errnum && !printer->failure_while_waiting) {
+		TRY(session_next(session));
+		if (unlikely(!record->data))
+			break;
+		if (likely(record->type == PERF_RECORD_SAMPLE))
+			TRY(print_sample(printer));
+		else if (record->type < RECORD_TYPE_COUNT &&
+			 printer->options->shown_records[record->type])
+			TRY(print_record(printer, record));
+		if (printer->gaps.count)
+			TRY(script_end_record(printer));
+	}
+	return TAKE(printer->failure_while_waiting) ?: out_flush(&printer->scratch);
 }
 
 struct sonde_error *script_print(struct session *session, const struct script_options *options,
 				 struct out *out)
 {
 	CLEANUP(script_printer_deinit)
-	struct script_printer printer = {.session = session, .options = options, .out = out};
-	const struct record *record = &session->stream.item.record;
+	struct script_printer printer = {session, options, .out = out, .destination = out};
 
-	session->reader->on_wait = flush_output;
-	session->reader->wait_context = out;
-	while (!out->errnum) {
-		TRY(session_next(session));
-		if (unlikely(!record->data))
-			break;
-		if (likely(record->type == PERF_RECORD_SAMPLE))
-			TRY(print_sample(&printer));
-		else if (record->type < RECORD_TYPE_COUNT && options->shown_records[record->type])
-			TRY(print_record(&printer, record));
-	}
-	return out_flush(&printer.scratch);
+	session->reader->on_wait = hand_on_output;
+	session->reader->wait_context = &printer;
+
+	struct sonde_error *error = print_records(&printer);
+
+	session->reader->on_wait = NULL;
+	/* What was read before a failure is still printed. */
+	return error_first(error, script_fill_gaps(&printer));
 }

@@ -171,43 +171,53 @@ static struct sonde_error *render_lines(struct frame_texts *texts, struct machin
 
 static struct sonde_error *make_text(struct frame_texts *texts, struct machine *machine, u32 number)
 {
+	const struct location *location = machine_location(machine, number);
 	u32 bias;
 
 	texts->scratch.size = texts->places.count = 0;
 	TRY(render_lines(texts, machine, number, &bias));
 
 	/* The text lies right after the places, to be in the same lines of the cache. */
-	size_t head_size = sizeof(struct frame_text) + texts->places.count * sizeof(u32);
+	size_t head_size =
+		offsetof(struct frame_text, address_places) + texts->places.count * sizeof(u32);
 	struct frame_text *made = arena_alloc(&texts->arena, head_size + texts->scratch.size);
 
 	TRY_ALLOC(made && vec_extend_to(&texts->by_location, number + 1));
-	made->text = memcpy((char *)made + head_size, texts->scratch.data, texts->scratch.size);
+	memcpy((char *)made + head_size, texts->scratch.data, texts->scratch.size);
 	made->size = texts->scratch.size;
 	made->line_count = texts->places.count;
 	made->address_bias = bias;
+	made->unnamed_in =
+		location->known && location->function == NO_FUNCTION ? location->dso : NULL;
 	memcpy(made->address_places, texts->places.items, texts->places.count * sizeof(u32));
 	texts->by_location.items[number] = made;
 	return NULL;
 }
 
-struct sonde_error *print_frame(struct frame_texts *texts, struct machine *machine, u32 location,
-				u64 address, struct out *out)
+struct sonde_error *find_frame_text(struct frame_texts *texts, struct machine *machine,
+				    u32 location, const struct frame_text **text)
 {
 	if (unlikely(location >= texts->by_location.count || !texts->by_location.items[location]))
 		TRY(make_text(texts, machine, location));
+	*text = texts->by_location.items[location];
+	return NULL;
+}
 
-	const struct frame_text *frame = texts->by_location.items[location];
-	char *to = out_reserve(out, frame->size);
+void print_frame_text(const struct frame_texts *texts, const struct frame_text *text, u64 address,
+		      bool is_first, struct out *out)
+{
+	size_t skipped = is_first && texts->style.is_json; /* the comma */
+	char *to = out_reserve(out, text->size);
 	char digits[HEX_DIGITS_MAX];
 
 	if (unlikely(!to))
-		return NULL;
-	put_hex_field(digits, address - frame->address_bias, texts->style.is_json ? '0' : ' ');
-	memcpy(to, frame->text, frame->size);
-	for (u32 line = 0; line < frame->line_count; line++)
-		memcpy(to + frame->address_places[line], digits, sizeof(digits));
-	out->size += frame->size;
-	return NULL;
+		return;
+	put_hex_field(digits, address - text->address_bias, texts->style.is_json ? '0' : ' ');
+	memcpy(to, (const char *)(text->address_places + text->line_count) + skipped,
+	       text->size - skipped);
+	for (u32 line = 0; line < text->line_count; line++)
+		memcpy(to + text->address_places[line] - skipped, digits, sizeof(digits));
+	out->size += text->size - skipped;
 }
 
 void frame_texts_deinit(struct frame_texts *texts)

@@ -14,10 +14,11 @@ struct frame_style {
 
 /* A location's lines, and where its address goes in each: that differs from process to process. */
 struct frame_text {
-	const char *text;
-	u32 size, line_count;
+	struct dso *unnamed_in; /* the location's dso, if its symbol was wanted and it has none */
+	u32 size;
+	u32 line_count;
 	u32 address_bias;
-	u32 address_places[];
+	u32 address_places[]; /* and after them, the text */
 };
 
 struct frame_texts {
@@ -28,8 +29,10 @@ struct frame_texts {
 	VEC(u32) places;
 };
 
-MUST_USE struct sonde_error *print_frame(struct frame_texts *texts, struct machine *machine,
-					 u32 location, u64 address, struct out *out);
+MUST_USE struct sonde_error *find_frame_text(struct frame_texts *texts, struct machine *machine,
+					     u32 location, const struct frame_text **text);
+void print_frame_text(const struct frame_texts *texts, const struct frame_text *text, u64 address,
+		      bool is_first, struct out *out);
 void frame_texts_deinit(struct frame_texts *texts);
 
 /* These print a location as the fields ask: "main+0x12", and " (/bin/sh)". */

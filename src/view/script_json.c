@@ -105,19 +105,15 @@ static void print_branches(struct words branches, struct out *out)
 static struct sonde_error *print_stack(struct script_printer *printer,
 				       const struct event_printer *event)
 {
-	struct out *frames = &printer->scratch, *out = printer->out;
-
-	frames->size = 0;
-	TRY(script_print_stack(printer, event->stack, frames));
-	out_string(out, ",\"stack\":[");
-	if (frames->size)
-		out_bytes(out, frames->data + 1, frames->size - 1); /* without the first comma */
-	out_string(out, printer->session->stack.end == WALK_WHOLE ? "]" : "],\"stack_cut\":true");
+	out_string(printer->out, ",\"stack\":[");
+	TRY(script_add_stack(printer, event));
+	out_string(printer->out,
+		   printer->session->stack.end == WALK_WHOLE ? "]" : "],\"stack_cut\":true");
 	return NULL;
 }
 
 struct sonde_error *script_json_sample(struct script_printer *printer,
-				       const struct event_printer *event, u32 leaf)
+				       const struct event_printer *event)
 {
 	struct session *session = printer->session;
 	const struct sample *sample = &session->stream.item.sample;
@@ -150,10 +146,10 @@ struct sonde_error *script_json_sample(struct script_printer *printer,
 	if (fields & BRANCH_FIELDS)
 		print_branches(sample->branches, out);
 	if (fields & FIELD(IP))
-		TRY(print_frame(event->leaf, session->machine, leaf, sample->ip, out));
+		TRY(script_add_leaf(printer, event));
 	if (event->has_stack)
 		TRY(print_stack(printer, event));
-	out_string(out, "}\n");
+	out_string(printer->out, "}\n");
 	return NULL;
 }
 

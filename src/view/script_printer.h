@@ -8,14 +8,29 @@ struct event_printer {
 	bool is_ready;
 	u64 fields;
 	bool has_stack;
-	struct frame_texts *leaf, *stack;
+	struct frame_texts *leaf, *stack, *unwound_stack;
 	struct out name; /* padded and quoted as the format wants */
+};
+
+/* Where a frame belongs in the staged text. */
+struct frame_gap {
+	struct frame_texts *texts;
+	u64 address;
+	u32 location;	 /* or a promise of one */
+	bool is_first;	 /* of its stack */
+	bool is_sampled; /* the sample counts for it */
+	size_t place;
+	const struct frame_text *text;
 };
 
 struct script_printer {
 	struct session *session;
 	const struct script_options *options;
-	struct out *out;
+	struct out *out; /* the destination, or `staged` while there are gaps; adding a frame
+			    changes it */
+	struct out *destination, staged;
+	VEC(struct frame_gap) gaps;
+	struct sonde_error *failure_while_waiting;
 	VEC(struct event_printer) events;
 	VEC(struct frame_texts *) styles;
 	u64 time_origin;
@@ -27,15 +42,21 @@ struct script_printer {
 u64 script_time(struct script_printer *printer, u64 time);
 u64 script_time_of_day(const struct script_printer *printer, u64 time);
 
-/* Prints the frames of the current sample's stack. */
-MUST_USE struct sonde_error *script_print_stack(struct script_printer *printer,
-						struct frame_texts *texts, struct out *out);
+/* These leave gaps for the current sample's address, and for the frames of session->stack. */
+MUST_USE struct sonde_error *script_add_leaf(struct script_printer *printer,
+					     const struct event_printer *event);
+MUST_USE struct sonde_error *script_add_stack(struct script_printer *printer,
+					      const struct event_printer *event);
 
-/* These print the current sample, whose sampled address is at `leaf`. */
+/* Fills the gaps if enough are waiting; or else fills them now. */
+MUST_USE struct sonde_error *script_end_record(struct script_printer *printer);
+MUST_USE struct sonde_error *script_fill_gaps(struct script_printer *printer);
+
+/* These print the current sample. */
 MUST_USE struct sonde_error *script_text_sample(struct script_printer *printer,
-						const struct event_printer *event, u32 leaf);
+						const struct event_printer *event);
 MUST_USE struct sonde_error *script_json_sample(struct script_printer *printer,
-						const struct event_printer *event, u32 leaf);
+						const struct event_printer *event);
 
 /* These print another record. `id` is from its end; the event is NULL if it has none. */
 void script_text_record(struct script_printer *printer, const struct event_printer *event,

@@ -268,8 +268,27 @@ static struct sonde_error *print_late_fields(struct script_printer *printer, u64
 	return NULL;
 }
 
+static inline struct sonde_error *print_stack(struct script_printer *printer,
+					      const struct event_printer *event)
+{
+	const struct stack *stack = &printer->session->stack;
+
+	out_char(printer->out, '\n');
+	if (unlikely(stack->has_false_marker))
+		return NULL;
+	TRY(script_add_stack(printer, event));
+	/* perf's unwinder leaves this address, with no name, when it runs off the copied stack. */
+	if (unlikely(stack->end == WALK_PAST_COPY)) {
+		out_string(printer->out, "\tffffffffffffffff");
+		if (event->fields & FIELD(SYM))
+			out_string(printer->out, stack->is_unwound ? " [unknown]" : " [cut]");
+		out_string(printer->out, event->fields & FIELD(DSO) ? " ([unknown])\n" : "\n");
+	}
+	return NULL;
+}
+
 struct sonde_error *script_text_sample(struct script_printer *printer,
-				       const struct event_printer *event, u32 leaf)
+				       const struct event_printer *event)
 {
 	struct session *session = printer->session;
 	const struct sample *sample = &session->stream.item.sample;
@@ -288,15 +307,13 @@ struct sonde_error *script_text_sample(struct script_printer *printer,
 		script_text_trace(printer);
 	if (unlikely(fields & RARE_EARLY_FIELDS))
 		TRY(print_early_fields(printer, fields, sample));
-	if (event->has_stack) {
-		out_char(out, '\n');
-		TRY(script_print_stack(printer, event->stack, out));
-	} else if (fields & FIELD(IP)) {
-		TRY(print_frame(event->leaf, session->machine, leaf, sample->ip, out));
-	}
+	if (event->has_stack)
+		TRY(print_stack(printer, event));
+	else if (fields & FIELD(IP))
+		TRY(script_add_leaf(printer, event));
 	if (unlikely(fields & RARE_LATE_FIELDS))
 		TRY(print_late_fields(printer, fields, sample));
-	out_char(out, '\n');
+	out_char(printer->out, '\n');
 	return NULL;
 }
 
