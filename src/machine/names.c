@@ -31,7 +31,7 @@ static u64 offset_to_name(const struct location *location)
 
 /*
  * A trampoline is entered by returning to its first instruction, and no call comes before that. In
- * assembly, a label may name the very place that a call returns to.
+ * a chain that nobody unwound, a label in assembly is taken at its word too, as perf takes it.
  */
 static bool names_itself(const struct location *location)
 {
@@ -42,7 +42,7 @@ static bool names_itself(const struct location *location)
 
 	if (!symbol || distance || !dso_binary_address(dso, location->offset, &address))
 		return false;
-	return symbol->kind == SYMBOL_LABEL ||
+	return (symbol->kind == SYMBOL_LABEL && !location->rule) ||
 	       !may_follow_call(binary_object(dso->binary), address);
 }
 

@@ -219,12 +219,13 @@ static void judge_chain(struct builder *builder)
 	struct stack *stack = builder->stack;
 	u32 kernel_limit = sample->event->attr.sample_max_stack ?: PERF_MAX_STACK_DEPTH;
 
-	if (sample->callchain.count &&
-	    word_at(sample->callchain, sample->callchain.count - 1) == CONTEXT_CUT)
-		stack->end = WALK_PAST_COPY;
-	else if (event_was_unwound(sample->event))
+	if (event_was_unwound(sample->event)) {
+		if (sample->callchain.count &&
+		    word_at(sample->callchain, sample->callchain.count - 1) == CONTEXT_CUT)
+			stack->end = WALK_PAST_COPY;
 		return;
-	else if (stack->count == kernel_limit && stack->count < builder->max_frames)
+	}
+	if (stack->count == kernel_limit && stack->count < builder->max_frames)
 		stack->end = WALK_TOO_DEEP;
 	else
 		judge_frame_pointers(builder);
