@@ -10,6 +10,7 @@ HAS_BUILD_ID = 1 << 14
 CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
 COMM, EXIT, FORK, SAMPLE, MMAP2 = 3, 4, 7, 9, 10
 IP, TID, CALLCHAIN, PERIOD = 1, 2, 0x20, 0x100
+EXCLUDE_GUEST = 1 << 20
 KERNEL_START = 0xffffffff81000000
 
 
@@ -82,7 +83,7 @@ class Recording:
     def write(self, path="perf.data"):
         """The event is cpu-clock."""
         data = b"".join(self.records)
-        attr = struct.pack("<IIQQQ", 1, 64, 0, 1, IP | TID | CALLCHAIN | PERIOD).ljust(80, b"\0")
+        attr = struct.pack("<II5Q32x", 1, 64, 0, 1, IP | TID | CALLCHAIN | PERIOD, 0, EXCLUDE_GUEST)
         header = struct.pack("<8s6Q", b"PERFILE2", 104, 80, 104, 80, 184, len(data))
         Path(path).write_bytes(header.ljust(104, b"\0") + attr + data)
 

@@ -176,12 +176,18 @@ const char *event_name_from_attr(const struct perf_event_attr *attr, struct aren
 
 	const char *name = bare_name(attr, arena);
 
-	if (!name || (!has_levels && !attr->precise_ip))
+	/* As in perf, host and guest are spelt out unless they are as the other modifiers imply. */
+	bool has_sides =
+		attr->exclude_host || attr->exclude_guest == (has_levels || attr->precise_ip);
+
+	if (!name || (!has_levels && !attr->precise_ip && !has_sides))
 		return name;
-	return arena_printf(
-		arena, "%s:%s%s%s%.*s", name, has_levels && !attr->exclude_kernel ? "k" : "",
-		has_levels && !attr->exclude_user ? "u" : "",
-		has_levels && !attr->exclude_hv ? "h" : "", (int)attr->precise_ip, "ppp");
+	return arena_printf(arena, "%s:%s%s%s%.*s%s%s", name,
+			    has_levels && !attr->exclude_kernel ? "k" : "",
+			    has_levels && !attr->exclude_user ? "u" : "",
+			    has_levels && !attr->exclude_hv ? "h" : "", (int)attr->precise_ip,
+			    "ppp", has_sides && !attr->exclude_host ? "H" : "",
+			    has_sides && !attr->exclude_guest ? "G" : "");
 }
 
 /* An event that we may not open is given the benefit of the doubt. */

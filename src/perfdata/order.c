@@ -175,7 +175,7 @@ struct sonde_error *order_next(struct order *order, struct record *record)
 			continue;
 		}
 		count_bytes(order, record);
-		if (likely(has_usable_time(record))) {
+		if (likely(has_usable_time(record) && !order->keeps_file_order)) {
 			TRY(hold(order, record));
 			continue;
 		}

@@ -23,6 +23,7 @@ struct waiting_run {
 /* Set the reader, and zero the rest. */
 struct order {
 	struct reader *reader;
+	bool keeps_file_order; /* may be set too */
 	VEC(struct waiting_run) heap;
 	struct run *open;      /* still growing, so not in the heap */
 	struct run *exhausted; /* keeps the last record's bytes alive */

@@ -139,7 +139,10 @@ static void print_totals(const struct report_table *table, struct out *out)
 	for (; count > 1000 && unit[1]; unit++)
 		count /= 1000;
 	out_printf(out, "# Samples: %lu%c of event%s '", (unsigned long)count, *unit,
-		   table->event_count > 1 ? "s" : "");
+		   table->event_count > 1 ||
+				   profile_event(profile, table->events[0])->group_size > 1
+			   ? "s"
+			   : "");
 	if (has_braces) {
 		out_printable(out, group, strlen(group));
 		out_string(out, " { ");

@@ -225,6 +225,8 @@ struct sonde_error *script_print(struct session *session, const struct script_op
 	CLEANUP(script_printer_deinit)
 	struct script_printer printer = {session, options, .out = out, .destination = out};
 
+	/* Rounds mean something only among the records as they were written. */
+	session->stream.order.keeps_file_order = options->shown_records[RECORD_FINISHED_ROUND];
 	session->reader->on_wait = hand_on_output;
 	session->reader->wait_context = &printer;
 
