@@ -3,6 +3,7 @@ import struct
 from pathlib import Path
 
 IP, TID, TIME, READ, CALLCHAIN, ID, CPU, PERIOD = 1, 2, 4, 0x10, 0x20, 0x40, 0x80, 0x100
+REGS_USER, STACK_USER = 0x1000, 0x2000
 MMAP, LOST, COMM, EXIT, FORK, SAMPLE, DEFERRED = 1, 2, 3, 4, 7, 9, 22
 ATTR, ROUND, AUXTRACE, FEATURE, COMPRESSED, COMPRESSED2 = 64, 68, 71, 80, 81, 83
 KERNEL_CONTEXT, USER_CONTEXT, DEFERRED_CONTEXT = 2**64 - 128, 2**64 - 512, 2**64 - 640
@@ -22,10 +23,11 @@ def zstd_frame(data):
 class Writer:
     """The events are cpu-clock, task-clock, page-faults and so on, with ids from FIRST_ID."""
 
-    def __init__(self, order="<", attr_size=128, events=1, fields=0, read_format=0):
+    def __init__(self, order="<", attr_size=128, events=1, fields=0, read_format=0,
+                 registers=0):
         self.order, self.attr_size, self.events = order, attr_size, events
         self.fields = IP | TID | TIME | ID | CPU | PERIOD | fields
-        self.read_format = read_format
+        self.read_format, self.registers = read_format, registers
         self.records = []
         self.features = {HOSTNAME: self.string("box"), ARCH: self.string("x86_64")}
 
@@ -56,13 +58,17 @@ class Writer:
         self.side_band(kind, self.pack("4IQ", pid, parent, tid or pid, parent, time), time, parent)
 
     def sample(self, time, ip=0x1000, period=1, pid=7, tid=None, event=0, cpu=0, chain=(),
-               counters=()):
+               counters=(), registers=(), stack=b""):
         body = self.pack("QIIQQIIQ", ip, pid, tid or pid, time, FIRST_ID + event, cpu, 0, period)
         if self.fields & READ:
             body += self.pack("Q", len(counters)) + b"".join(
                 self.pack("QQ", value, FIRST_ID + index) for index, value in enumerate(counters))
         if self.fields & CALLCHAIN:
             body += self.pack(f"Q{len(chain)}Q", len(chain), *chain)
+        if self.fields & REGS_USER:
+            body += self.pack(f"Q{len(registers)}Q", 2, *registers)
+        if self.fields & STACK_USER:
+            body += self.pack(f"Q{len(stack)}sQ", len(stack), stack, len(stack))
         self.add(SAMPLE, body, misc=2)
 
     def compress(self, kind, chunk_size=333):
@@ -76,8 +82,9 @@ class Writer:
     def attr(self, event):
         flags = sum(1 << (bit if self.order == "<" else 63 - bit)
                     for bit in (SAMPLE_ID_ALL_BIT, EXCLUDE_GUEST_BIT))
-        return self.pack("IIQQQQQ", 1, self.attr_size, event, 1, self.fields, self.read_format,
-                         flags).ljust(self.attr_size, b"\0")
+        attr = self.pack("IIQQQQQ32xQ", 1, self.attr_size, event, 1, self.fields, self.read_format,
+                         flags, self.registers)
+        return attr.ljust(self.attr_size, b"\0")[:self.attr_size]
 
     @property
     def data_offset(self):

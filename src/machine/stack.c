@@ -208,8 +208,14 @@ static void judge_frame_pointers(struct builder *builder)
 		last = dso;
 	if (!last || stack->count == builder->max_frames)
 		return;
+
+	u32 mapped = at - builder->first_user_frame;
+	bool may_be_static =
+		mapped > 2 && last == machine_dso_at(builder->machine,
+						     stack->locations[builder->first_user_frame]);
+
 	stack->is_suspect =
-		at == builder->first_user_frame + 1 || (at < stack->count && !last->is_c_library);
+		mapped == 1 || (at < stack->count && !last->is_c_library && !may_be_static);
 	last->broken_chains += stack->is_suspect;
 }
 

@@ -204,7 +204,7 @@ static void print_bpf_output(struct bytes raw, struct out *out)
 		PER_LINE = 8,
 		LABEL_WIDTH = 17
 	};
-	size_t length = strnlen((const char *)raw.data, raw.size);
+	size_t length = raw.size ? strnlen((const char *)raw.data, raw.size) : 0;
 	bool is_string = length < raw.size;
 
 	out_char(out, '\n');
@@ -257,7 +257,7 @@ static struct sonde_error *print_late_fields(struct script_printer *printer, u64
 		print_branch_flags(word_at(branches, i + 2), branches.swapped != HOST_IS_BIG_ENDIAN,
 				   out);
 	}
-	if ((fields & FIELD(BPF_OUTPUT)) && sample->raw.size)
+	if (fields & FIELD(BPF_OUTPUT))
 		print_bpf_output(sample->raw, out);
 	if (fields & FIELD(PHYS_ADDR))
 		out_hex(out, sample->physical_address, WORD_WIDTH);

@@ -91,7 +91,8 @@ def test_foreign_recordings_print_as_on_their_own_machines(name, view, arguments
 
 def test_arm64_stacks_unwind_on_any_machine():
     def frames(text):
-        return [re.findall(r"^\t *\w+ (.*)", sample, re.M) for sample in text.split("\n\n")]
+        # The reference's unwinder does not mark the one stack that is cut.
+        return [re.findall(r"^\t *(?!f{16})\w+ (.*)", sample, re.M) for sample in text.split("\n\n")]
 
     stacks = frames(foreign("arm64-dwarf"))
     assert stacks == frames(shared("foreign/arm64-dwarf.script.txt").read_text())
@@ -357,3 +358,22 @@ def test_maps_follow_forks_execs_and_reuse():
             for sample in samples("-i", "perf.data", "-F", "+dsoff")] == [
         ("/middle", 0), ("/old", 0x2000), ("/old", 0x1000), ("/new", 0), (None, None),
         (None, None)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_mutation_crashes_any_view(seed):
+    """Real recordings with seeded changes. The sanitized run checks the memory too."""
+    dice = random.Random(seed)
+    sonde("record", "-N", "-e", "cpu-clock", "-F", "500", "--call-graph", "dwarf,512",
+          *["-z"] * (seed == 3), "-o", "whole", workload("stacks.c"), "signal", 20)
+    whole = Path("whole").read_bytes() if seed else numbered(order=">", events=2).pipe()
+    for command in [["report", "--header", "-I", "-D"], ["report"], ["script", "--json"],
+                    ["script", "--show-mmap-events", "--show-task-events"]] * 5:
+        data = bytearray(whole)
+        for _ in range(dice.choice([1, 5, 50])):
+            at = dice.randrange(len(data))
+            data[at:at + dice.choice([1, 2, 8])] = dice.choice(
+                [b"\0", b"\xff\xff", dice.randbytes(1), dice.randbytes(8), b"\xff" * 8])
+        Path("perf.data").write_bytes(data)
+        result = sonde(*command, "-i", "perf.data", status=None)
+        assert result.returncode == 0 or (result.returncode == 1 and result.stderr)

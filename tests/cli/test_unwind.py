@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from single_step import record_each_step
 from support import WORKLOADS, need, perf, sonde, workload
 
 NO_POINTERS = ("-O2", "-g", "-fomit-frame-pointer")
@@ -79,10 +80,21 @@ def test_the_vdso():
         assert re.search(r"\(\[vdso\]\)\n.*libc.so.*\n(.*\n)*.* scene_vdso .*\n.* inner ", stack)
 
 
-@pytest.mark.parametrize("build", ["gcc", "lld"])
-def test_plt_stubs(build):
-    record("plt", build)
-    assert_callers("strlen@plt", ["scene_plt", *CALLERS], least=1)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stepper reads x86-64 registers")
+@pytest.mark.parametrize("build", ["gcc", "lld", "static", "unoptimised"])
+def test_at_every_instruction(build):
+    flags, compiler = BUILDS[build]
+    record_each_step([workload("stacks.c", *flags, compiler=compiler), "stepped", "0"])
+    found = stacks("--no-inline")
+    assert len(found) > 500
+    for names, is_cut in found:
+        at = names.index("scene_stepped")
+        assert not is_cut and names[at + 1:at + 4] == CALLERS and names[-1] == "_start", names
+    # One instruction makes or ends one frame at most; a signal makes two.
+    assert all(abs(len(a) - len(b)) <= 2 for (a, _), (b, _) in zip(found, found[1:]))
+    leaves = {names[0] for names, _ in found}
+    assert {"compare", "handler", "scene_realigned"} <= leaves
+    assert build == "static" or "qsort@plt" in leaves
 
 
 def test_inlined_frames_and_their_lines():

@@ -1,5 +1,7 @@
 # One libFuzzer target for each fuzz_NAME.c; tools/fuzz builds and runs them.
 fuzz_targets = []
+fuzz_targets += 'reader'
+fuzz_targets += 'unwind'
 fuzz_targets += 'lang'
 fuzz_targets += 'dwarf'
 fuzz_targets += 'probe_spec'

@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: false)
 # One program for each test_NAME.c.
 unit_tests = []
 unit_tests += 'base'
+unit_tests += 'machine'
 unit_tests += 'object'
 unit_tests += 'kernel'
 unit_tests += 'stat'

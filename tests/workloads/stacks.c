@@ -69,13 +69,34 @@ FRAME void scene_vdso(void)
 	KEEP_FRAME();
 }
 
-FRAME void scene_plt(void)
+/* Realigning a stack of unknown size makes the frame's address an expression. */
+FRAME void scene_realigned(void)
 {
-	const char *volatile text = "";
+	volatile char aligned[64] __attribute__((aligned(64)));
+	volatile char *sized = alloca(16 + sink % 16);
 
-	while (has_time())
-		for (int i = 0; i < 200000; i++)
-			sink = strlen(text);
+	aligned[0] = sized[0] = 1;
+	spin();
+	sink += aligned[0] + sized[0];
+}
+
+FRAME int compare(const void *left, const void *right)
+{
+	return strcmp(left, right);
+}
+
+/* For a tracer that steps from one trap to the next: lazy binding, stubs, callbacks, a signal. */
+FRAME void scene_stepped(void)
+{
+	char words[][4] = {"b", "c", "a"};
+	struct timespec now;
+
+	raise(SIGTRAP);
+	qsort(words, 3, sizeof(*words), compare);
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	scene_signal();
+	scene_realigned();
+	raise(SIGTRAP);
 	KEEP_FRAME();
 }
 
@@ -89,17 +110,6 @@ FRAME __attribute__((noreturn)) void never_returns(void)
 FRAME void scene_last_call(void)
 {
 	never_returns();
-}
-
-/* Realigning a stack of unknown size makes the frame's address an expression. */
-FRAME void scene_realigned(void)
-{
-	volatile char aligned[64] __attribute__((aligned(64)));
-	volatile char *sized = alloca(16 + sink % 16);
-
-	aligned[0] = sized[0] = 1;
-	spin();
-	sink += aligned[0] + sized[0];
 }
 
 FRAME void recurse(int depth)
@@ -156,9 +166,9 @@ static const struct {
 	const char *name;
 	void (*run)(void);
 } scenes[] = {
-	{"plain", scene_plain}, {"signal", scene_signal},	{"vdso", scene_vdso},
-	{"plt", scene_plt},	{"last_call", scene_last_call}, {"realigned", scene_realigned},
-	{"deep", scene_deep},	{"thread", scene_thread},	{"generated", scene_generated},
+	{"plain", scene_plain},	    {"signal", scene_signal},	    {"vdso", scene_vdso},
+	{"stepped", scene_stepped}, {"last_call", scene_last_call}, {"realigned", scene_realigned},
+	{"deep", scene_deep},	    {"thread", scene_thread},	    {"generated", scene_generated},
 };
 
 FRAME void inner(const char *name)
