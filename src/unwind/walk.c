@@ -109,28 +109,45 @@ static enum walk_status step_simple(struct stack_walk *walk, const struct unwind
 	return WALK_GOES_ON;
 }
 
-/* `cfa` is NULL when the rule is the CFA's own. */
-static enum evaluation apply(const struct stack_walk *walk, const struct cfi_rule *rule,
-			     const u64 *cfa, u64 *value)
+/* What a rule computes, before any load. `cfa` is NULL when the rule is the CFA's own. */
+static enum evaluation compute(const struct stack_walk *walk, const struct cfi_rule *rule,
+			       const u64 *cfa, u64 *value)
 {
 	struct evaluation_context context = {&walk->registers, &walk->stack, walk->arch->word_size};
-	enum evaluation outcome = EVALUATED;
 
+	if (rule->kind == CFI_AT_EXPRESSION || rule->kind == CFI_IS_EXPRESSION)
+		return cfi_evaluate(&context, rule, cfa, value);
 	if (rule->kind == CFI_IN_REGISTER && register_is_known(&walk->registers, rule->number))
 		*value = walk->registers.values[rule->number] + rule->offset;
 	else if ((rule->kind == CFI_AT_OFFSET || rule->kind == CFI_IS_OFFSET) && cfa)
 		*value = *cfa + rule->offset;
-	else if (rule->kind == CFI_AT_EXPRESSION || rule->kind == CFI_IS_EXPRESSION)
-		outcome = cfi_evaluate(&context, rule, cfa, value);
 	else
 		return EVALUATION_FAILED;
+	return EVALUATED;
+}
+
+static enum evaluation restore(const struct stack_walk *walk, const struct cfi_row *row,
+			       unsigned number, u64 cfa, u64 *value)
+{
+	const struct cfi_rule *rule = &row->registers[number];
+	enum evaluation outcome = compute(walk, rule, &cfa, value);
 
 	if (outcome != EVALUATED ||
 	    (rule->kind != CFI_AT_OFFSET && rule->kind != CFI_AT_EXPRESSION))
 		return outcome;
-	if (*value < walk_sp(walk))
-		return EVALUATION_FAILED;
-	return stack_copy_read(&walk->stack, *value, context.word_size, value)
+
+	/* In an epilogue, gcc's rule for a realigned frame follows the frame pointer out of the
+	 * frame. */
+	bool has_left_frame = rule->kind == CFI_AT_EXPRESSION && !row->is_signal_frame &&
+			      number == walk->arch->fp && *value >= cfa;
+
+	if (*value < walk_sp(walk) || has_left_frame) {
+		*value = walk->registers.values[number];
+		return number != walk->arch->ip && register_is_known(&walk->registers, number)
+			       ? EVALUATED
+			       : EVALUATION_FAILED;
+	}
+	return stack_copy_read(&walk->stack, *value, walk->arch->word_size, value)
 		       ? EVALUATED
 		       : EVALUATION_PAST_COPY;
 }
@@ -145,24 +162,22 @@ static enum walk_status step_general(struct stack_walk *walk, const struct cfi_r
 	const struct unwind_arch *arch = walk->arch;
 	struct register_file caller = walk->registers;
 	u64 cfa, value;
-	enum evaluation outcome = apply(walk, &row->cfa, NULL, &cfa);
+	enum evaluation outcome = compute(walk, &row->cfa, NULL, &cfa);
 
 	if (outcome != EVALUATED)
 		return status_of_failure(outcome);
 	caller.known &= ~(1ULL << arch->ip);
 	register_set(&caller, arch->sp, cfa);
 	for (unsigned number = 0; number < UNWIND_REGISTERS; number++) {
-		const struct cfi_rule *rule = &row->registers[number];
-
-		if (rule->kind == CFI_SAME)
+		if (row->registers[number].kind == CFI_SAME)
 			continue;
-		outcome = apply(walk, rule, &cfa, &value);
+		outcome = restore(walk, row, number, cfa, &value);
 		if (outcome == EVALUATED)
 			register_set(&caller, number, value);
 		else if (number == row->return_address || number == arch->sp)
 			return status_of_failure(outcome);
-		else if (rule->kind != CFI_AT_OFFSET || outcome == EVALUATION_PAST_COPY)
-			caller.known &= ~(1ULL << number); /* but a popped one keeps its value */
+		else
+			caller.known &= ~(1ULL << number);
 	}
 	if (!register_is_known(&caller, row->return_address))
 		return WALK_BAD_FRAME;
