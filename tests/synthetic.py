@@ -7,7 +7,7 @@ from support import run, sonde
 
 KERNEL, USER = 1, 2
 HAS_BUILD_ID = 1 << 14
-CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
+CONTEXT_KERNEL, CONTEXT_USER, CONTEXT_CUT = 2**64 - 128, 2**64 - 512, 2**64 - 32
 COMM, EXIT, FORK, SAMPLE, MMAP2 = 3, 4, 7, 9, 10
 IP, TID, CALLCHAIN, PERIOD = 1, 2, 0x20, 0x100
 EXCLUDE_GUEST = 1 << 20
@@ -35,6 +35,7 @@ class Recording:
     def __init__(self):
         self.records = []
         self.next_base = 0x10000000
+        self.is_unwound = False
 
     def add(self, kind, misc, body):
         self.records.append(struct.pack("<IHH", kind, misc, 8 + len(body)) + body)
@@ -83,8 +84,12 @@ class Recording:
     def write(self, path="perf.data"):
         """The event is cpu-clock."""
         data = b"".join(self.records)
-        attr = struct.pack("<II5Q32x", 1, 64, 0, 1, IP | TID | CALLCHAIN | PERIOD, 0, EXCLUDE_GUEST)
-        header = struct.pack("<8s6Q", b"PERFILE2", 104, 80, 104, 80, 184, len(data))
+        # Of the longer attr, only the last field but one is set: the size of the stack copy.
+        more = struct.pack("<24xI4x", 8192) * self.is_unwound
+        attr = struct.pack("<II5Q16x", 1, 64 + len(more), 0, 1, IP | TID | CALLCHAIN | PERIOD, 0,
+                           EXCLUDE_GUEST) + more + bytes(16)
+        header = struct.pack("<8s6Q", b"PERFILE2", 104, len(attr), 104, len(attr),
+                             104 + len(attr), len(data))
         Path(path).write_bytes(header.ljust(104, b"\0") + attr + data)
 
 

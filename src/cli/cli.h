@@ -30,6 +30,9 @@ struct command {
 /* Prints "sonde: MESSAGE". This and the rest keep control characters off the terminal. */
 PRINTF_LIKE(1) void cli_note(const char *format, ...);
 
+/* The same as a sink. */
+extern const struct warning_sink cli_notes;
+
 /* Prints "sonde: warning: MESSAGE". */
 extern const struct warning_sink cli_warnings;
 

@@ -43,11 +43,6 @@ static void keep_warning(void *context, const char *message)
 	pthread_mutex_unlock(&job->warnings_lock);
 }
 
-static void print_note(UNUSED void *context, const char *message)
-{
-	cli_note("%s", message);
-}
-
 static bool has_suffix(const char *path, const char *suffix)
 {
 	return !strcasecmp(strrchr(path, '.') ?: "", suffix);
@@ -87,13 +82,12 @@ static const char *describe_target(const struct record_options *options, struct 
 
 static struct sonde_error *record(struct flame_job *job, char **command)
 {
-	static const struct warning_sink notes = {.emit = print_note};
 	struct record_options *options = &job->record.options;
 	struct record_result result;
 
 	options->command = *command ? command : NULL;
 	options->warnings = &job->warnings;
-	options->notes = &notes;
+	options->notes = &cli_notes;
 	if (job->input.event_name)
 		TRY(event_flag_parse(&job->record.events, TAKE(job->input.event_name)));
 	if (!options->output)
@@ -186,6 +180,10 @@ static int run_job(struct flame_job *job, char **command)
 				       job->output);
 	if (records && has_input)
 		return cli_usage_error(&flame_command, "give -i or something to record, not both");
+	if (*command && !strcmp(job->output, "-"))
+		return cli_usage_error(
+			&flame_command,
+			"a command's output would mix with the page; give -o a file");
 	if (options->output && !strcmp(options->output, "-"))
 		return cli_usage_error(&flame_command, "--save needs a file");
 	if (!records &&

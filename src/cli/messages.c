@@ -40,6 +40,13 @@ void cli_note(const char *format, ...)
 	va_end(arguments);
 }
 
+static void print_note(UNUSED void *context, const char *message)
+{
+	cli_note("%s", message);
+}
+
+const struct warning_sink cli_notes = {.emit = print_note};
+
 static void print_warning(UNUSED void *context, const char *message)
 {
 	print_message("warning: ", message);

@@ -311,11 +311,6 @@ void record_flags_deinit(struct record_flags *flags)
 	event_flag_deinit(&flags->events);
 }
 
-static void print_note(UNUSED void *context, const char *message)
-{
-	cli_note("%s", message);
-}
-
 static void print_summary(const struct record_options *options, const struct record_result *result)
 {
 	const double megabyte = 1 << 20;
@@ -331,13 +326,12 @@ static void print_summary(const struct record_options *options, const struct rec
 
 bool record_with_flags(struct record_flags *flags, char **command, int *status)
 {
-	static const struct warning_sink notes = {.emit = print_note};
 	struct record_options *options = &flags->options;
 	struct record_result result;
 
 	options->command = *command ? command : NULL;
 	options->warnings = flags->quiet ? NULL : &cli_warnings;
-	options->notes = flags->quiet ? NULL : &notes;
+	options->notes = flags->quiet ? NULL : &cli_notes;
 	options->details = flags->verbose ? options->notes : NULL;
 
 	int failure = cli_finish(record_run(options, &result));

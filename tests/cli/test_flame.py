@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import need, run, sonde, workload
-from synthetic import KERNEL_START, Recording, build_id, folded, functions
+from synthetic import CONTEXT_CUT, KERNEL_START, Recording, build_id, folded, functions
 
 HOSTILE = ["</script><script>document.title='owned'</script>", "<img src=x onerror=alert(1)>",
            "<!--", "a;b\"'&]]>", "\x1b[2J\udcff"]
@@ -268,6 +268,22 @@ def test_inlined_frames_can_be_hidden(browser):
     assert page.rows()[-2:] == ["original 100", "inlined_step 100"]
     page.press("n")
     assert page.rows()[-1] == "original 100" and page.text("#legend") == "user 100.00%"
+
+
+def test_cut_and_unknown_frames_are_marked(browser):
+    recording = Recording()
+    recording.is_unwound = True
+    recording.name_thread("app")
+    addresses = recording.map_jit(["main", "deep"], ".")
+    recording.map("/absent/libx.so", 0x1000, 0x1000)
+    for _ in range(3):
+        recording.sample(0x1100, addresses["main"])
+    recording.sample(addresses["deep"], CONTEXT_CUT)
+    recording.write()
+    page = Page(browser, "--symfs", ".")
+    assert page.rows()[2:] == ["main 75, [cut] 25", "[libx.so] 75, deep 25"]
+    assert page.text("#legend").split("\n") == ["JIT 25.00%", "unknown 75.00%", "cut stacks 25.00%"]
+    assert "cut short" in page.text("#warnings") and "libx.so" in page.text("#warnings")
 
 
 def test_hostile_names_and_warnings_stay_text(browser):

@@ -215,6 +215,20 @@ def test_another_kernel_lends_no_names():
     assert frames("--kallsyms", "symbols") == (("work",), "")
 
 
+@pytest.mark.parametrize("start, expected", [
+    (0xffffffffc0000000, "ext4_work"), (0xffffffffc0004000, "[ext4]")])
+def test_kallsyms_names_a_module_only_where_it_was(start, expected):
+    recording = Recording()
+    recording.map_kernel(b"another kernel's id!")
+    recording.map("/absent/ext4.ko", start, 0x1000, identity=b"a module", pid=2**32 - 1,
+                  mode=KERNEL)
+    recording.sample(kernel=[start + 8])
+    recording.write()
+    Path("symbols").write_text(f"{KERNEL_START:x} T _text\nffffffffc0000000 t ext4_work\t[ext4]\n"
+                               "ffffffffc0004000 t xfs_work\t[xfs]\n")
+    assert frames("--kallsyms", "symbols")[0] == (expected,)
+
+
 def build_kernel(name):
     Path("k.c").write_text(f"void _text(void) {{}} void {name}(void) {{}}")
     run("gcc", "-nostdlib", "-static", "-Wl,-e,_text,--build-id", "k.c", "-o", "vmlinux.image")

@@ -1,0 +1,26 @@
+"""Names for a real kernel and its modules, there and on another machine."""
+from pathlib import Path
+
+import pytest
+
+from support import run
+from synthetic import folded
+
+
+def test_a_stack_through_a_module_travels_in_an_archive(guest):
+    if "virtio_console" not in guest.run("cat", "/proc/modules").stdout:
+        pytest.skip("virtio_console is built in")
+    # The port is in use, so opening it enters the driver and fails.
+    guest.sonde("flame", "-o", "a.svg", "--save", "perf.data", "-g",
+                "-e", "kprobe:virtio_console:port_fops_open", "--", "cat", "/dev/host")
+    assert "<title>port_fops_open (1 sample" in guest.run("cat", "a.svg").stdout
+    guest.sonde("archive")
+    guest.fetch("perf.data.tar.gz")
+    run("tar", "xf", "perf.data.tar.gz")
+    [stack] = folded("-i", "perf.data.archive/perf.data")[0]
+    assert stack[-2:] == ("chrdev_open", "port_fops_open")
+
+    Path("perf.data.archive/perf.data").rename("alone.data")
+    stacks, warnings = folded("-i", "alone.data")
+    assert list(stacks)[0][-2:] == ("[kernel.kallsyms]", "[virtio_console]")
+    assert "not the running one" in warnings
