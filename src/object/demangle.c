@@ -7,7 +7,8 @@
 #include "base/text.h"
 
 enum {
-	BINDER_DIGITS_MAX = 3 /* in base 62 */
+	BINDER_DIGITS_MAX = 3, /* in base 62 */
+	HARMLESS_REFERENCES_MAX = 12,
 };
 
 /* libiberty's two demanglers that write through a callback, and so allocate nothing. */
@@ -40,18 +41,33 @@ static bool attempt_with(demangler *run, const char *name, int options, struct o
 	return false;
 }
 
-/* The demangler counts through the lifetimes of a `for<...>` even where it prints nothing. */
-static bool binds_too_many_lifetimes(const char *name)
+/* Whether the 'G' at `at` could be Rust's `for<...>` with a vast number of lifetimes. */
+static bool may_be_huge_binder(const char *at)
 {
-	for (const char *at = name; (at = strchr(at + 1, 'G'));) {
-		size_t digits = 0;
+	size_t digits = 0;
 
-		while (isalnum((u8)at[1 + digits]))
-			digits++;
-		if (strchr("FD", at[-1]) && digits > BINDER_DIGITS_MAX && at[1 + digits] == '_')
-			return true;
+	while (isalnum((u8)at[1 + digits]))
+		digits++;
+	return strchr("FD", at[-1]) && digits > BINDER_DIGITS_MAX && at[1 + digits] == '_';
+}
+
+/*
+ * The demangler counts through those lifetimes even where it prints nothing. With 'g' for each such
+ * 'G', a name still parses only if they were all within identifiers.
+ */
+static bool has_huge_binder(const char *name, int options)
+{
+	AUTO_FREE char *trial = strdup(name);
+	CLEANUP(out_deinit) struct out unused = {0};
+
+	if (!trial)
+		return true;
+	for (char *at = trial; (at = strchr(at + 1, 'G'));) {
+		if (may_be_huge_binder(at))
+			*at = 'g';
 	}
-	return false;
+	return strcmp(trial, name) != 0 &&
+	       !attempt_with(rust_demangle_callback, trial, options, &unused);
 }
 
 /* Spends one of `budget` on each part of a C++ name, as often as it is referred to. */
@@ -89,13 +105,24 @@ static bool is_within(const struct demangle_component *part, size_t *budget)
 	}
 }
 
+/* At least as many as there are: S_, S0_ and so on. Each can double the size of a name. */
+static size_t count_back_references(const char *name)
+{
+	size_t count = 0;
+
+	for (const char *at = name; (at = strchr(at, 'S')); at++)
+		count += at[strspn(at, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")] == '_';
+	return count;
+}
+
 /* Before it prints a pack expansion, the demangler searches all that it refers to. */
 static bool has_huge_pack(const char *name, int options)
 {
 	size_t budget = DEMANGLED_LENGTH_MAX;
 	AUTO_FREE void *memory = NULL;
 
-	if (!strstr(name, "Dp") && !strstr(name, "sp") && !strstr(name, "sZ"))
+	if ((!strstr(name, "Dp") && !strstr(name, "sp") && !strstr(name, "sZ")) ||
+	    count_back_references(name) <= HARMLESS_REFERENCES_MAX)
 		return false;
 
 	const struct demangle_component *tree =
@@ -108,7 +135,7 @@ static bool demangle_bare(struct out *out, const char *name, enum demangle_style
 {
 	int options = style == DEMANGLE_FULL ? DMGL_PARAMS | DMGL_ANSI : 0;
 
-	if (starts_with(name, "_R") && binds_too_many_lifetimes(name))
+	if (starts_with(name, "_R") && has_huge_binder(name, options))
 		return false;
 	/* Legacy Rust names are valid C++ too, so Rust goes first. */
 	if (attempt_with(rust_demangle_callback, name, options, out))

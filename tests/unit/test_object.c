@@ -516,6 +516,7 @@ TEST(names_are_demangled)
 			 DEMANGLE_FULL, "app::main::{{closure}}");
 	assert_demangles("_RINvCs1_3app4spinINtB2_3BoxmEEB2_", DEMANGLE_FULL,
 			 "app::spin::<app::Box<u32>>");
+	assert_demangles("_RNvNtC3app3CFG11push_assign", DEMANGLE_FULL, "app::CFG::push_assign");
 	/* These are mangled types too, but as symbols they are plain C. */
 	assert_demangles("f", DEMANGLE_FULL, "f");
 	assert_demangles("_Z", DEMANGLE_FULL, "_Z");
