@@ -5,6 +5,8 @@
  *   script.h  perf script's text, and JSON
  *   dump.h    every record, the counts of records, and the header
  *   flame*.h  flame graphs and folded stacks
+ *   pprof.h   the format of Go's pprof
+ *   archive.h a recording packed with its files, by tar.h
  */
 #pragma once
 
