@@ -197,6 +197,17 @@ static struct sonde_error *parse_delay(void *target, const char *value)
 	return NULL;
 }
 
+static struct sonde_error *parse_threshold(void *target, const char *value)
+{
+	char *end;
+	double milliseconds = strtod(value, &end);
+
+	if (end == value || *end || !(milliseconds >= 0 && milliseconds <= INT32_MAX))
+		return error_new("'%s' is not a number of milliseconds", value);
+	*(u64 *)target = milliseconds * NS_PER_MS;
+	return NULL;
+}
+
 static struct sonde_error *parse_nothing(UNUSED void *target, UNUSED const char *value)
 {
 	return NULL;
@@ -228,6 +239,10 @@ void record_flags_init(struct record_flags *flags)
 			 "fp[,FRAMES]: the kernel follows frame pointers\n"
 			 "dwarf[,BYTES]: store the stack, and unwind it later\n"
 			 "lbr: the processor's branch records"),
+		OPT_BOOL(0, "off-cpu", &options->off_cpu, "also record where threads wait, and why"),
+		OPT_CALL(0, "off-cpu-thresh", "MS", parse_threshold, &options->off_cpu_threshold_ns,
+			 "shorter waits may be sampled, keeping their total (default: 1)"),
+		OPT_BOOL(0, "wakers", &options->wakers, "--off-cpu, with who ended each wait"),
 		OPT_STRING('p', "pid", "PID,...", &options->target.pids, "running processes"),
 		OPT_STRING('t', "tid", "TID,...", &options->target.tids, "running threads"),
 		OPT_STRING('u', "uid", "USER", &options->target.user, "a user's processes"),
@@ -292,7 +307,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_BOOL('v', "verbose", &flags->verbose, "show how the events were opened"),
 		OPT_REFUSED("-I --intr-regs --user-regs -S --snapshot --aux-sample --affinity --aio "
 			    "--control --debuginfod --kcore --mmap-flush --num-thread-synthesize "
-			    "--off-cpu --overwrite --per-thread --proc-map-timeout --setup-filter "
+			    "--overwrite --per-thread --proc-map-timeout --setup-filter "
 			    "--switch-max-files --switch-output --switch-output-event --synth "
 			    "--tail-synthesize --threads --timestamp-filename --vmlinux --group "
 			    "--clang-path --clang-opt"),
@@ -302,6 +317,7 @@ void record_flags_init(struct record_flags *flags)
 
 	_Static_assert(sizeof(table) <= sizeof(flags->table), "raise RECORD_FLAGS_MAX");
 	*flags = (struct record_flags){.events.events = &options->events};
+	options->off_cpu_threshold_ns = NS_PER_MS;
 	memcpy(flags->table, table, sizeof(table));
 }
 

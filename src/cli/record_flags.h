@@ -5,7 +5,7 @@
 #include "record/record.h"
 
 enum {
-	RECORD_FLAGS_MAX = 64
+	RECORD_FLAGS_MAX = 80
 };
 
 /* It points into itself, so it must not move. */

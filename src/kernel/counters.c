@@ -1,9 +1,6 @@
 #include "kernel/counters.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "base/cursor.h"
@@ -13,39 +10,6 @@ enum {
 	PRECISE_MAX = 3,
 	ATTACH_ATTEMPTS = 8,
 };
-
-struct sonde_error *cgroup_mount_point(char **path)
-{
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char strings[2 * PATH_MAX];
-	struct mntent mount;
-
-	*path = NULL;
-	/* A version 1 hierarchy that has the controller takes it from version 2. */
-	while (mounts && getmntent_r(mounts, &mount, strings, sizeof(strings))) {
-		if ((!strcmp(mount.mnt_type, "cgroup") && hasmntopt(&mount, "perf_event")) ||
-		    (!strcmp(mount.mnt_type, "cgroup2") && !*path)) {
-			free(*path);
-			*path = strdup(mount.mnt_dir);
-		}
-	}
-	if (mounts)
-		endmntent(mounts);
-	return *path ? NULL : error_new("no cgroup file system is mounted");
-}
-
-struct sonde_error *cgroup_open(const char *name, int *fd)
-{
-	AUTO_FREE char *root = NULL;
-
-	TRY(cgroup_mount_point(&root));
-
-	AUTO_CLOSE int root_fd = open(root, O_PATH | O_CLOEXEC);
-	const char *relative = name + strspn(name, "/");
-
-	*fd = openat(root_fd, *relative ? relative : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return *fd < 0 ? error_system(errno, "cgroup %s/%s", root, relative) : NULL;
-}
 
 /* Gives up one thing that the user did not insist on. False if nothing would help. */
 static bool relax(struct event *event, struct perf_event_attr *attr, int errnum)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "kernel/cgroups.h"
 #include "kernel/events.h"
 #include "kernel/target.h"
 
@@ -45,9 +46,3 @@ struct counter_value {
 MUST_USE struct sonde_error *counter_read(const struct counters *counters,
 					  const struct counter *counter,
 					  struct counter_value *value);
-
-/* Opens a cgroup's directory, by its path below the cgroup file system. */
-MUST_USE struct sonde_error *cgroup_open(const char *name, int *fd);
-
-/* Where the hierarchy that perf events follow is mounted. The caller frees it. */
-MUST_USE struct sonde_error *cgroup_mount_point(char **path);

@@ -249,6 +249,7 @@ struct sonde_error *ebpf_program_load(const struct ebpf_program *program, struct
 
 	*fd = -1;
 	attr.prog_type = program->type;
+	attr.prog_flags = program->flags;
 	attr.expected_attach_type = program->attach_type;
 	attr.insns = (uintptr_t)program->instructions;
 	attr.insn_cnt = program->count;

@@ -37,6 +37,7 @@ struct ebpf_program {
 	const char *name; /* what the kernel does not allow in a name is replaced */
 	enum bpf_prog_type type;
 	u32 attach_type;
+	u32 flags; /* such as BPF_F_SLEEPABLE */
 	const struct bpf_insn *instructions;
 	u32 count;
 	const u32 *callbacks; /* where each function but the first starts, ascending */

@@ -1,5 +1,6 @@
 engine_sources += files(
   'cgroup_path.c',
+  'cgroups.c',
   'child.c',
   'counters.c',
   'cpus.c',

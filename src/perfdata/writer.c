@@ -198,7 +198,8 @@ struct sonde_error *writer_end_round(struct writer *writer)
 					MIN(CHUNK_SIZE, records->size - at)));
 		records->size = 0;
 	}
-	put_record_end(out, put_record_start(out, RECORD_FINISHED_ROUND, 0), 0);
+	if (!writer->is_unordered)
+		put_record_end(out, put_record_start(out, RECORD_FINISHED_ROUND, 0), 0);
 	return write_out(writer, out);
 }
 

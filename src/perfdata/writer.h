@@ -14,6 +14,7 @@ struct writer {
 	int fd;
 	const char *name; /* for errors */
 	bool is_pipe;
+	bool is_unordered;     /* records may be far out of time order, so no round is marked */
 	int compression_level; /* zstd's; 0 for none */
 	const struct event_table *events;
 	struct out features[FEATURE_KNOWN_COUNT]; /* empty if absent; may grow until the finish */

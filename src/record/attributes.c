@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <strings.h>
+#include <time.h>
 
 #include "base/arch.h"
 #include "kernel/perf_open.h"
+#include "perfdata/waits.h"
 #include "unwind/registers.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 	DEFAULT_AUTO_FREQUENCY = 999,
 	DEFAULT_STACK_COPY = 8192,
 	STACK_COPY_MAX = 65528,
+	SWITCH_STACK_COPY = 16384,
 	AUTO_STACK_MAX = 8 << 20,
 	/* By default the deepest stacks may cost a thread this many bytes of copying a second. */
 	AUTO_COPY_RATE = 1 << 30,
@@ -107,6 +109,13 @@ struct sonde_error *record_options_check(const struct record_options *options)
 		return error_new("give --all-user or --all-kernel, not both");
 	if (options->user_callchains && options->kernel_callchains)
 		return error_new("give --user-callchains or --kernel-callchains, not both");
+	if ((options->off_cpu || options->wakers) && (options->toggles_ms.count || target->cpus))
+		return error_new("--off-cpu does not go with -D or -C");
+	if (options->off_cpu && options->has_clock && options->clock != CLOCK_MONOTONIC)
+		return error_new("--off-cpu needs the monotonic clock");
+	vec_foreach(event, &options->events.events)
+		if (options->off_cpu && event->cgroup && event->cgroup != options->cgroup)
+			return error_new("--off-cpu takes only one cgroup");
 	if (options->cgroup && (target->pids || target->tids || target->user))
 		return error_new("-G goes with -a or -C, not with -p, -t or -u");
 	return NULL;
@@ -117,6 +126,9 @@ static struct sonde_error *add_default_event(struct record_options *options)
 	/* Sampling is tried, since some virtual machines can count cycles but not interrupt. */
 	struct perf_event_attr cycles = {.type = PERF_TYPE_HARDWARE, .sample_period = 1 << 20};
 
+	/* Only a clock's samples can be added to waits. */
+	if (options->off_cpu)
+		return event_list_parse(&options->events, "cpu-clock");
 	if (!perf_is_unsupported(perf_try_attr(&cycles)))
 		return event_list_parse(&options->events, "cycles:P");
 	warning(options->notes, "this machine has no hardware counters, so cpu-clock is sampled");
@@ -266,7 +278,7 @@ static void set_sample_fields(const struct record_options *options, const struct
 	if ((attr->sample_type & PERF_SAMPLE_RAW) || target->kind == TARGET_CPUS)
 		attr->sample_type |= PERF_SAMPLE_CPU;
 	if ((options->timestamps != CHOICE_NO && !event->terms.no_time) ||
-	    attributes_stack_limit(options))
+	    attributes_need_unwinder(options))
 		attr->sample_type |= PERF_SAMPLE_TIME;
 	if (options->periods ? options->periods == CHOICE_YES : attr->freq)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
@@ -321,8 +333,7 @@ static void set_scope(const struct record_options *options, const struct target 
 	bool is_delayed = options->toggles_ms.count && !event_only_tracks(event);
 
 	if (!event->terms.has_inherit)
-		attr->inherit =
-			options->inherit ? options->inherit == CHOICE_YES : !options->target.tids;
+		attr->inherit = record_inherits(options);
 	attr->disabled = is_leader;
 	attr->enable_on_exec = is_leader && target->kind == TARGET_COMMAND && !is_delayed;
 	attr->sample_id_all = 1;
@@ -386,7 +397,7 @@ static struct sonde_error *configure_event(const struct record_options *options,
 	return set_branches(options, event);
 }
 
-/* An event for BPF programs to write through. It is always on, and never reaches the file. */
+/* An event for BPF programs to write through. It is always on. */
 static struct sonde_error *add_carrier(struct record_options *options, const char *name)
 {
 	struct event *event = event_list_add(&options->events, name, PERF_TYPE_SOFTWARE,
@@ -395,7 +406,7 @@ static struct sonde_error *add_carrier(struct record_options *options, const cha
 	TRY_ALLOC(event);
 	event->once_per_cpu = true;
 	event->attr.sample_period = 1;
-	event->attr.sample_type = PERF_SAMPLE_RAW;
+	event->attr.sample_type = PERF_SAMPLE_RAW | PERF_SAMPLE_TIME;
 	event->attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
 	event->attr.sample_id_all = 1;
 	event->attr.use_clockid = options->has_clock;
@@ -403,12 +414,37 @@ static struct sonde_error *add_carrier(struct record_options *options, const cha
 	return NULL;
 }
 
+/* Without BPF: a sample whenever a thread leaves a CPU, and a record of each switch. */
+static struct sonde_error *add_switch_sampler(struct record_options *options,
+					      const struct target *target)
+{
+	struct event *event = event_list_add(&options->events, WAIT_EVENT_NAME, PERF_TYPE_SOFTWARE,
+					     PERF_COUNT_SW_CONTEXT_SWITCHES);
+
+	TRY_ALLOC(event);
+	set_scope(options, target, event);
+	event->cgroup = options->cgroup;
+	event->attr.sample_period = 1;
+	event->attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN;
+	event->attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
+	event->attr.context_switch = event->attr.task = 1;
+	event->attr.exclude_kernel = event->attr.exclude_user = event->levels_chosen = false;
+	if (user_register_mask())
+		set_unwinding(&event->attr, SWITCH_STACK_COPY, false);
+	return NULL;
+}
+
 struct sonde_error *attributes_configure(struct record_options *options,
-					 const struct target *target, bool has_copier)
+					 const struct target *target, bool has_copier,
+					 bool has_wait_programs)
 {
 	size_t tracker;
 	u64 frequency;
 
+	if (options->off_cpu) {
+		options->has_clock = true;
+		options->clock = CLOCK_MONOTONIC; /* which is BPF's */
+	}
 	if (!options->events.events.count)
 		TRY(add_default_event(options));
 	TRY(choose_frequency(options, &frequency));
@@ -417,6 +453,11 @@ struct sonde_error *attributes_configure(struct record_options *options,
 		TRY(error_wrap(configure_event(options, target, frequency, has_copier, event),
 			       "event %s", event->name));
 	set_tracking(options, &options->events.events.items[tracker].attr);
+	if (options->off_cpu)
+		TRY(has_wait_programs ? add_carrier(options, WAIT_EVENT_NAME)
+				      : add_switch_sampler(options, target));
+	if (options->wakers && has_wait_programs)
+		TRY(add_carrier(options, WAKER_EVENT_NAME));
 	if (has_copier)
 		TRY(add_carrier(options, STACK_PAGE_EVENT));
 	vec_foreach(event, &options->events.events)

@@ -6,13 +6,20 @@
 
 /*
  * Completes options->events. It adds the default event if there is none, a dummy event if no other
- * can be relied on to report forks and mappings, and last the event for the copier's pages.
+ * can be relied on to report forks and mappings, those of --off-cpu, and last the event for the
+ * copier's pages.
  */
 MUST_USE struct sonde_error *attributes_configure(struct record_options *options,
-						  const struct target *target, bool has_copier);
+						  const struct target *target, bool has_copier,
+						  bool has_wait_programs);
 
 /* The most that --call-graph auto should copy of a stack; 0 if no event uses it. */
 u32 attributes_stack_limit(const struct record_options *options);
+
+static inline bool attributes_need_unwinder(const struct record_options *options)
+{
+	return options->off_cpu || attributes_stack_limit(options);
+}
 
 /* Whether the recorder is to unwind the event's samples. */
 static inline bool attr_wants_unwinding(const struct perf_event_attr *attr)

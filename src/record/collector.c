@@ -22,7 +22,7 @@ static size_t default_pages(const struct event_list *events, size_t cpus)
 
 	vec_foreach(event, &events->events) {
 		wanted = MAX(wanted, event->attr.sample_stack_user * STACK_COPIES_IN_RING);
-		if (attr_wants_unwinding(&event->attr))
+		if (attr_wants_unwinding(&event->attr) || event->once_per_cpu)
 			wanted = MAX(wanted, UNWINDING_RING_SIZE);
 		if (event->attr.sample_type & PERF_SAMPLE_RAW)
 			wanted = MAX(wanted, TRACING_RING_SIZE);

@@ -1,9 +1,8 @@
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "kernel/counters.h"
+#include "kernel/cgroups.h"
 #include "record/existing.h"
 
 struct task_walk {
@@ -138,8 +137,9 @@ struct sonde_error *describe_tasks(const struct description *description,
 }
 
 /* A cgroup's id is its file handle. */
-static void describe_cgroup(const struct description *description, int fd, const char *path)
+static struct sonde_error *describe_cgroup(void *context, int fd, const char *path)
 {
+	const struct description *description = context;
 	union {
 		struct file_handle handle;
 		u8 room[sizeof(struct file_handle) + sizeof(u64)];
@@ -147,44 +147,20 @@ static void describe_cgroup(const struct description *description, int fd, const
 	int mount;
 
 	if (name_to_handle_at(fd, "", &id.handle, &mount, AT_EMPTY_PATH))
-		return;
+		return NULL;
 
 	size_t start = put_record_start(description->records, PERF_RECORD_CGROUP, 0);
 
 	out_bytes(description->records, id.room + sizeof(id.handle), sizeof(u64));
 	out_bytes(description->records, path, strlen(path) + 1);
 	put_record_end(description->records, start, description->trailer_size);
-}
-
-/* Takes over the descriptor. `path` is where it is, and has room for PATH_MAX bytes. */
-static void describe_cgroup_tree(const struct description *description, int fd, char *path)
-{
-	DIR *directory = fdopendir(fd);
-	size_t length = strlen(path);
-
-	if (!directory) {
-		close_indirect(&fd);
-		return;
-	}
-	describe_cgroup(description, fd, length ? path : "/");
-	for (struct dirent *entry; (entry = readdir(directory));) {
-		const char *name = entry->d_name;
-
-		if (entry->d_type != DT_DIR || !strcmp(name, ".") || !strcmp(name, "..") ||
-		    length + 1 + strlen(name) >= PATH_MAX)
-			continue;
-		stpcpy(stpcpy(path + length, "/"), name);
-		describe_cgroup_tree(description, openat(fd, name, O_RDONLY | O_CLOEXEC), path);
-	}
-	closedir(directory);
+	return NULL;
 }
 
 struct sonde_error *describe_cgroups(const struct description *description)
 {
-	char path[PATH_MAX] = "";
-	int fd;
+	AUTO_CLOSE int fd = -1;
 
 	TRY(cgroup_open("/", &fd));
-	describe_cgroup_tree(description, fd, path);
-	return NULL;
+	return cgroup_visit(fd, describe_cgroup, (void *)description);
 }

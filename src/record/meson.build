@@ -5,6 +5,7 @@ engine_sources += files(
   'existing_tasks.c',
   'files.c',
   'host.c',
+  'off_cpu.c',
   'output.c',
   'pipeline.c',
   'queue.c',
@@ -15,4 +16,6 @@ engine_sources += files(
   'stack_join.c',
   'task_layout.c',
   'unwinder.c',
+  'wait_programs.c',
+  'wait_samples.c',
 )

@@ -1,5 +1,7 @@
 #include "record/pipeline.h"
 
+#include <stdatomic.h>
+
 #include "record/attributes.h"
 
 enum {
@@ -55,6 +57,8 @@ static struct sonde_error *write_record(struct pipeline *pipeline, struct record
 {
 	struct out *out = &pipeline->writer.records;
 
+	if (wait_sampler_wants(&pipeline->waits, record))
+		return wait_sampler_take(&pipeline->waits, record);
 	if (record->type == PERF_RECORD_SAMPLE) {
 		count_sample(pipeline, record->time);
 		if (record->event && attr_wants_unwinding(&record->event->attr))
@@ -137,7 +141,7 @@ static void serve_batch(void *context, struct work *work)
 
 	if (!pipeline->error)
 		pipeline->error = take_batch(pipeline, batch);
-	batch_destroy(pipeline->previous);
+	batch_destroy(atomic_exchange(&pipeline->spare, pipeline->previous));
 	pipeline->previous = batch;
 	if (pipeline->error || (max_size && pipeline->writer.size >= max_size))
 		pipeline->wants_to_stop = true;
@@ -148,6 +152,9 @@ struct sonde_error *pipeline_start(struct pipeline *pipeline)
 	const struct record_options *options = pipeline->options;
 
 	pipeline->files.build_ids = &pipeline->writer.features[FEATURE_BUILD_ID];
+	pipeline->waits.unwinder = &pipeline->unwinder;
+	pipeline->waits.out = &pipeline->writer.records;
+	pipeline->waits.threshold_ns = options->off_cpu_threshold_ns;
 	pipeline->files.warnings = options->warnings;
 	TRY(mapped_files_start(&pipeline->files, !options->no_cache && !options->no_build_ids));
 	if (pipeline->unwinds)
@@ -156,9 +163,20 @@ struct sonde_error *pipeline_start(struct pipeline *pipeline)
 	return queue_start(&pipeline->queue, serve_batch, pipeline);
 }
 
+struct batch *pipeline_new_batch(struct pipeline *pipeline)
+{
+	struct batch *batch = atomic_exchange(&pipeline->spare, NULL);
+
+	if (!batch)
+		return calloc(1, sizeof(*batch));
+	batch->records.size = 0;
+	batch->may_be_idle = false;
+	return batch;
+}
+
 void pipeline_add(struct pipeline *pipeline, struct batch *batch)
 {
-	batch->work.weight = batch->records.capacity;
+	batch->work.weight = batch->records.size;
 	queue_add(&pipeline->queue, &batch->work);
 }
 
@@ -167,13 +185,15 @@ bool pipeline_is_full(struct pipeline *pipeline)
 	return queue_weight(&pipeline->queue) > BACKLOG_MAX;
 }
 
-struct sonde_error *pipeline_finish(struct pipeline *pipeline)
+struct sonde_error *pipeline_finish(struct pipeline *pipeline, u64 end_time)
 {
 	struct out *times = &pipeline->writer.features[FEATURE_SAMPLE_TIME];
 
 	queue_finish(&pipeline->queue);
 	TRY(TAKE(pipeline->error));
 	TRY(sorter_release(&pipeline->sorter, write_sorted, pipeline));
+	if (pipeline->waits.wait_event)
+		TRY(wait_sampler_finish(&pipeline->waits, end_time));
 	put_u64(times, pipeline->first_time);
 	put_u64(times, pipeline->last_time);
 	return writer_finish(&pipeline->writer);
@@ -185,6 +205,8 @@ void pipeline_deinit(struct pipeline *pipeline)
 	sonde_error_free(TAKE(pipeline->error));
 	sorter_deinit(&pipeline->sorter);
 	batch_destroy(TAKE(pipeline->previous));
+	batch_destroy(atomic_exchange(&pipeline->spare, NULL));
+	wait_sampler_deinit(&pipeline->waits);
 	unwinder_deinit(&pipeline->unwinder);
 	mapped_files_deinit(&pipeline->files);
 	writer_deinit(&pipeline->writer);

@@ -5,7 +5,7 @@
 #include "record/files.h"
 #include "record/record.h"
 #include "record/sorter.h"
-#include "record/unwinder.h"
+#include "record/wait_samples.h"
 
 /* Whole passes over the rings, so that each batch is a round in the sense of writer.h. */
 struct batch {
@@ -25,10 +25,12 @@ struct pipeline {
 	const struct stack_copier *copier;
 	bool unwinds;
 	struct writer writer;
+	struct wait_sampler waits;
 
 	struct mapped_files files;
 	struct queue queue;
-	_Atomic bool wants_to_stop; /* after an error, or at the size limit */
+	struct batch *_Atomic spare; /* reused, since fresh memory is slow to touch */
+	_Atomic bool wants_to_stop;  /* after an error, or at the size limit */
 
 	/* The thread's, until it has finished. */
 	struct sonde_error *error;
@@ -42,12 +44,15 @@ struct pipeline {
 /* The writer must have begun. */
 MUST_USE struct sonde_error *pipeline_start(struct pipeline *pipeline);
 
+/* An empty batch, or NULL. */
+MUST_USE struct batch *pipeline_new_batch(struct pipeline *pipeline);
+
 /* Takes over the batch. */
 void pipeline_add(struct pipeline *pipeline, struct batch *batch);
 
 /* Whether so much waits that the rings had better be left to overflow, which they count. */
 bool pipeline_is_full(struct pipeline *pipeline);
 
-/* Waits for the batches, and finishes the file. */
-MUST_USE struct sonde_error *pipeline_finish(struct pipeline *pipeline);
+/* Waits for the batches, and finishes the file. The time is on the monotonic clock. */
+MUST_USE struct sonde_error *pipeline_finish(struct pipeline *pipeline, u64 end_time);
 void pipeline_deinit(struct pipeline *pipeline);

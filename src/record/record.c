@@ -43,7 +43,7 @@ static void switch_events(const struct session *session, bool tracker, bool on)
 static struct sonde_error *send_batch(struct session *session)
 {
 	pipeline_add(&session->pipeline, session->batch);
-	TRY_ALLOC(session->batch = calloc(1, sizeof(*session->batch)));
+	TRY_ALLOC(session->batch = pipeline_new_batch(&session->pipeline));
 	return NULL;
 }
 
@@ -51,8 +51,10 @@ static struct sonde_error *send_batch(struct session *session)
 static struct sonde_error *start(struct session *session)
 {
 	bool at_once = !session->options->toggles_ms.count;
-	bool has_tracker = event_is_dummy(vec_last(&session->stored_events.list));
+	bool has_tracker = false;
 
+	vec_foreach(event, &session->options->events.events)
+		has_tracker |= event_only_tracks(event);
 	switch_events(session, true, true);
 	if (at_once && !has_tracker)
 		switch_events(session, false, true);
@@ -60,6 +62,8 @@ static struct sonde_error *start(struct session *session)
 	TRY(send_batch(session));
 	if (at_once && has_tracker)
 		switch_events(session, false, true);
+	if (session->off_cpu.is_loaded)
+		TRY(off_cpu_start(&session->off_cpu));
 	TRY(child_release(&session->child));
 	return output_commit(&session->output);
 }
@@ -124,11 +128,16 @@ static struct sonde_error *add_final_losses(struct session *session, u64 *total)
 	struct out *records = &session->batch->records;
 
 	vec_foreach(counter, &session->counters.open) {
-		const struct recorded_event *event = session->events.list.items[counter->event];
 		struct counter_value value;
 
-		if ((event->attr.read_format & PERF_FORMAT_GROUP) ||
-		    event == session->pipeline.page_event)
+		/* Pages of stacks are not samples. */
+		if (counter->event >= session->stored_events.list.count)
+			continue;
+
+		const struct recorded_event *event =
+			session->stored_events.list.items[counter->event];
+
+		if (event->attr.read_format & PERF_FORMAT_GROUP)
 			continue;
 		TRY(counter_read(&session->counters, counter, &value));
 		if (!value.lost)
@@ -170,6 +179,11 @@ static void warn_of_cut_stacks(const struct session *session)
 			continue;
 		warning(warnings, "%.1f%% of the stacks (%" PRIu64 ") are cut short: %s",
 			100.0 * ends[end] / total, ends[end], causes[end]);
+		if (end == WALK_PAST_COPY && session->off_cpu.is_loaded)
+			warning(warnings,
+				"the stack of a wait is copied up to %" PRIu32
+				" KB; --call-graph auto,BYTES raises that as far as 56 KB",
+				session->off_cpu.config.stack_size >> 10);
 		if (end == WALK_PAST_COPY && session->copier_error)
 			warning(warnings, "copying more than 64 KB of a stack needs BPF: %s",
 				sonde_error_message(session->copier_error));
@@ -206,13 +220,17 @@ static struct sonde_error *finish(struct session *session, const struct timing *
 	struct pipeline *pipeline = &session->pipeline;
 	const struct writer *writer = &pipeline->writer;
 	bool was_long = now_ms() - timing->start_ms >= KALLSYMS_WORTHWHILE_MS;
+	u64 end_time = clock_ns(CLOCK_MONOTONIC);
 
 	switch_events(session, false, false);
+	if (session->off_cpu.is_loaded)
+		TRY(off_cpu_stop(&session->off_cpu, pipeline->waits.wait_event,
+				 &session->batch->records, session->options->warnings));
 	collector_drain(&session->collector, &session->batch->records);
 	TRY(add_final_losses(session, &result->lost));
 	TRY(send_batch(session));
 
-	struct sonde_error *error = pipeline_finish(pipeline);
+	struct sonde_error *error = pipeline_finish(pipeline, end_time);
 
 	if (error && !writer->is_pipe)
 		return error_wrap(error, "stopped early; the first %" PRIu64 " KB can be read",
@@ -220,7 +238,7 @@ static struct sonde_error *finish(struct session *session, const struct timing *
 	TRY(error);
 	TRY(output_close(&session->output));
 	mapped_files_finish(&pipeline->files, was_long && !session->counters.user_space_only);
-	result->samples = pipeline->samples;
+	result->samples = pipeline->samples + pipeline->waits.count;
 	result->lost = MAX(result->lost, pipeline->lost);
 	result->size = writer->size;
 	result->raw_size = writer->size - writer->compressed_size + writer->raw_size;

@@ -6,6 +6,7 @@
  * programs into the build-id cache (files.h).
  *
  *   unwinder.h     --call-graph auto; sorter.h, stack_copier.h and stack_join.h serve it
+ *   off_cpu.h      --off-cpu; wait_programs.h measures and wait_samples.h writes
  *   attributes.h   flags to perf_event_attr
  *   output.h       the file, and the one before it
  *   host.h         the header's account of this machine
@@ -68,6 +69,8 @@ struct record_options {
 	bool switch_events, namespaces, no_bpf_events;
 	bool has_clock;
 	clockid_t clock;
+	bool off_cpu, wakers;
+	u64 off_cpu_threshold_ns; /* shorter waits may be summed */
 	VEC(u64) toggles_ms; /* times at which to start, stop, start again... None: start at once */
 
 	const char *output; /* "-" is standard output */
@@ -84,6 +87,11 @@ struct record_options {
 	const struct warning_sink *notes;   /* choices made for the user */
 	const struct warning_sink *details; /* for -v */
 };
+
+static inline bool record_inherits(const struct record_options *options)
+{
+	return options->inherit ? options->inherit == CHOICE_YES : !options->target.tids;
+}
 
 /* Finds options that contradict each other. record_run() does so too. */
 MUST_USE struct sonde_error *record_options_check(const struct record_options *options);

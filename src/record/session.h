@@ -4,6 +4,7 @@
 #include "kernel/child.h"
 #include "kernel/signals.h"
 #include "record/collector.h"
+#include "record/off_cpu.h"
 #include "record/output.h"
 #include "record/pipeline.h"
 
@@ -17,9 +18,11 @@ struct session {
 	struct event_table stored_events; /* as the file has them */
 	struct stack_copier copier;
 	struct sonde_error *copier_error; /* why there is none */
+	struct off_cpu off_cpu;
 	struct collector collector;
 	struct output output;
 	struct pipeline pipeline;
+	int niceness;	     /* to go back to */
 	struct batch *batch; /* the one being filled */
 };
 

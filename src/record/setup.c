@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include "record/attributes.h"
 #include "record/existing.h"
@@ -9,21 +10,32 @@
 #include "record/session.h"
 #include "tracefmt/tracing_data.h"
 
-/* With `as_stored`, as the file has them: unwound, and without those that only carry BPF's data. */
+/* A ring holds some tens of milliseconds of deep stacks, so its reader must not queue for a CPU. */
+enum {
+	COLLECTOR_NICENESS = -10
+};
+
+/* With `as_stored`, as the file has them: unwound, and without the copier's. */
 static struct sonde_error *tabulate_events(const struct session *session, bool as_stored,
 					   struct event_table *table)
 {
 	vec_foreach(event, &session->options->events.events) {
 		struct perf_event_attr attr = event->attr;
+		/* The name may have gained ":u". */
+		const char *name =
+			starts_with(event->name, WAIT_EVENT_NAME) ? WAIT_EVENT_NAME : event->name;
 		struct recorded_event *entry;
 
 		if (!event->opened)
 			return error_new("event %s counts on none of the chosen CPUs", event->name);
-		if (as_stored && event->once_per_cpu)
+		if (as_stored && !strcmp(name, STACK_PAGE_EVENT))
 			break;
-		if (as_stored && attr_wants_unwinding(&attr))
+		if (as_stored &&
+		    (!strcmp(name, WAIT_EVENT_NAME) || !strcmp(name, WAKER_EVENT_NAME)))
+			attr = wait_event_attr(!strcmp(name, WAKER_EVENT_NAME));
+		else if (as_stored && attr_wants_unwinding(&attr))
 			unwinder_rewrite_attr(&attr);
-		TRY(event_table_add(table, &attr, event->name, &entry));
+		TRY(event_table_add(table, &attr, name, &entry));
 		entry->group_name = event->group_name;
 		entry->leader = table->list.items[event->leader];
 		entry->leader->group_size = entry->index - entry->leader->index + 1;
@@ -39,41 +51,75 @@ static struct sonde_error *tabulate_events(const struct session *session, bool a
 	return NULL;
 }
 
-/* Failure is no error, since the kernel's own copy serves for most stacks. */
-static struct sonde_error *load_copier(struct session *session)
+static struct sonde_error *refuse_bpf(const struct record_options *options)
 {
-	AUTO(btf_types) struct btf_types *btf = NULL;
-	u32 limit = attributes_stack_limit(session->options);
+	return options->no_bpf ? error_new("--no-bpf was given") : NULL;
+}
 
-	if (!limit)
-		return NULL;
-	TRY_ALLOC(btf = btf_types_create(NULL));
-	session->copier_error =
-		session->options->no_bpf
-			? error_new("--no-bpf was given")
-			: stack_copier_init(&session->copier, btf, limit,
-					    vec_last(&session->target.online.numbers) + 1);
+/* Each program has a fallback, so a failure to load it is no error. */
+static struct sonde_error *load_programs(struct session *session)
+{
+	AUTO(btf_types) struct btf_types *btf = btf_types_create(NULL);
+	const struct record_options *options = session->options;
+	u32 limit = attributes_stack_limit(options);
+	u32 cpu_count = vec_last(&session->target.online.numbers) + 1;
+
+	TRY_ALLOC(btf);
+	if (limit)
+		session->copier_error =
+			refuse_bpf(options)
+				?: stack_copier_init(&session->copier, btf, limit, cpu_count);
 	if (session->copier_error)
-		warning(session->options->details,
-			"stacks are copied by the kernel, not by BPF: %s",
+		warning(options->details, "stacks are copied by the kernel, not by BPF: %s",
 			sonde_error_message(session->copier_error));
+	if (options->off_cpu)
+		warning_from(
+			options->warnings,
+			error_wrap(
+				refuse_bpf(options)
+					?: off_cpu_init(&session->off_cpu, btf, options,
+							&session->target),
+				"waits are taken from switch records, which is slower, cannot tell "
+				"sleeping from uninterruptible, and misses wakers and waits that "
+				"began earlier; BPF cannot be used"));
 	return NULL;
 }
 
-static struct sonde_error *attach_copier(struct session *session)
+static const struct recorded_event *find_event(const struct session *session, const char *name)
 {
-	const struct recorded_event *page_event = vec_last(&session->events.list);
+	vec_foreach(event, &session->events.list)
+		if (!strcmp((*event)->name, name))
+			return *event;
+	return NULL;
+}
 
-	session->collector.page_event = session->pipeline.page_event = page_event;
+static struct sonde_error *connect_programs(struct session *session)
+{
+	struct pipeline *pipeline = &session->pipeline;
+
+	session->collector.page_event = pipeline->page_event =
+		find_event(session, STACK_PAGE_EVENT);
+	pipeline->waits.wait_event = find_event(session, WAIT_EVENT_NAME);
+	pipeline->waits.waker_event = find_event(session, WAKER_EVENT_NAME);
 	vec_foreach(counter, &session->counters.open) {
-		const struct perf_event_attr *attr =
-			&session->events.list.items[counter->event]->attr;
+		const struct recorded_event *event = session->events.list.items[counter->event];
 
-		if (counter->event == page_event->index)
-			TRY(stack_copier_set_output(&session->copier, counter));
-		else if (attr_wants_unwinding(attr) && !attr->sample_stack_user)
+		if (event == pipeline->page_event)
+			TRY(set_perf_output(session->copier.outputs_fd, counter));
+		else if (event == pipeline->waits.wait_event && session->off_cpu.is_loaded)
+			TRY(set_perf_output(session->off_cpu.config.outputs_fd, counter));
+		else if (attr_wants_unwinding(&event->attr) && !event->attr.sample_stack_user)
 			TRY(stack_copier_attach(&session->copier, counter));
 	}
+	return NULL;
+}
+
+/* These names tell the recorder and readers what an event is for. */
+static struct sonde_error *check_names(const struct event_list *events)
+{
+	vec_foreach(event, &events->events)
+		if (starts_with(event->name, "offcpu-") || !strcmp(event->name, STACK_PAGE_EVENT))
+			return error_new("the name '%s' is reserved", event->name);
 	return NULL;
 }
 
@@ -99,21 +145,24 @@ static struct sonde_error *open_events(struct session *session)
 {
 	struct record_options *options = session->options;
 
-	TRY(load_copier(session));
-	TRY(attributes_configure(options, &session->target, session->copier.is_loaded));
+	TRY(check_names(&options->events));
+	TRY(load_programs(session));
+	TRY(attributes_configure(options, &session->target, session->copier.is_loaded,
+				 session->off_cpu.is_loaded));
 	session->counters = (struct counters){
 		.list = &options->events, .on_each_cpu = true, .warnings = options->warnings};
 	TRY(counters_open(&session->counters, &session->target));
 	if (session->counters.user_space_only)
 		warning(options->notes,
-			"only user space is recorded; the kernel too needs root, CAP_PERFMON or "
-			"'sysctl kernel.perf_event_paranoid=1'");
+			"only user space is recorded%s; the kernel too needs root, CAP_PERFMON or "
+			"'sysctl kernel.perf_event_paranoid=1'",
+			options->off_cpu ? ", so waits have no stacks" : "");
 	TRY(tabulate_events(session, false, &session->events));
 	TRY(tabulate_events(session, true, &session->stored_events));
 	TRY(collector_init(&session->collector, &session->counters, &session->events,
 			   options->ring_pages));
 	show_details(session);
-	return session->copier.is_loaded ? attach_copier(session) : NULL;
+	return connect_programs(session);
 }
 
 static struct sonde_error *describe_tracepoints(const struct event_list *events, struct out *out)
@@ -163,17 +212,18 @@ static struct sonde_error *begin_file(struct session *session)
 	pipeline->options = options;
 	pipeline->events = &session->events;
 	pipeline->copier = &session->copier;
-	pipeline->unwinds = attributes_stack_limit(options);
+	pipeline->unwinds = attributes_need_unwinder(options);
 	*writer = (struct writer){
 		.fd = session->output.fd,
 		.name = session->output.path,
 		.is_pipe = session->output.is_pipe,
+		.is_unordered = options->off_cpu, /* a wait is written when it ends */
 		.compression_level = options->compression_level,
 		.events = &session->stored_events,
 	};
 	TRY(host_describe(writer, options));
 	TRY(describe_tracepoints(&options->events, &writer->features[FEATURE_TRACING_DATA]));
-	if (samples_kernel(&options->events)) {
+	if (samples_kernel(&options->events) || session->off_cpu.is_loaded) {
 		TRY(describe_kernel(&description, &writer->features[FEATURE_BUILD_ID]));
 		if (!options->no_bpf_events)
 			describe_bpf_programs(&description);
@@ -189,6 +239,8 @@ struct sonde_error *session_prepare(struct session *session)
 	struct record_options *options = session->options;
 	struct sched_param priority = {.sched_priority = options->realtime_priority};
 
+	session->niceness = getpriority(PRIO_PROCESS, 0);
+	options->off_cpu |= options->wakers;
 	TRY(record_options_check(options));
 	options->output = options->output ?: "perf.data";
 	TRY_ALLOC(session->batch = calloc(1, sizeof(*session->batch)));
@@ -199,7 +251,8 @@ struct sonde_error *session_prepare(struct session *session)
 	TRY(target_init(&session->target, &options->target, session->child.pid, options->warnings));
 	TRY(open_events(session));
 	TRY(begin_file(session));
-	/* Only now, so that the other threads do not inherit it. */
+	/* Only now, so that the other threads do not inherit it. Most users may not. */
+	setpriority(PRIO_PROCESS, 0, MIN(session->niceness, COLLECTOR_NICENESS));
 	if (priority.sched_priority && sched_setscheduler(0, SCHED_FIFO, &priority))
 		return error_system(errno, "cannot take real-time priority %d",
 				    priority.sched_priority);
@@ -211,8 +264,9 @@ struct sonde_error *session_describe_tasks(struct session *session)
 	struct description description = description_of(session);
 	struct out *records = description.records;
 
-	session->batch->may_be_idle =
-		session->target.kind == TARGET_CPUS && !session->options->all_build_ids;
+	session->batch->may_be_idle = session->target.kind == TARGET_CPUS &&
+				      !session->options->all_build_ids &&
+				      !session->options->off_cpu;
 	TRY(describe_tasks(&description, &session->target));
 	put_record_end(records, put_record_start(records, RECORD_FINISHED_INIT, 0), 0);
 	return NULL;
@@ -220,11 +274,13 @@ struct sonde_error *session_describe_tasks(struct session *session)
 
 void session_deinit(struct session *session)
 {
+	setpriority(PRIO_PROCESS, 0, session->niceness);
 	batch_destroy(session->batch);
 	pipeline_deinit(&session->pipeline);
 	output_deinit(&session->output);
 	collector_deinit(&session->collector);
 	counters_deinit(&session->counters);
+	off_cpu_deinit(&session->off_cpu);
 	stack_copier_deinit(&session->copier);
 	sonde_error_free(session->copier_error);
 	event_table_deinit(&session->stored_events);

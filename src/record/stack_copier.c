@@ -3,9 +3,6 @@
 #include <errno.h>
 #include <sys/ioctl.h>
 
-#include "base/arch.h"
-#include "kernel/ebpf.h"
-
 /* The registers and stack slots of the program. */
 enum {
 	CONTEXT = BPF_REG_6,
@@ -14,52 +11,22 @@ enum {
 	TASK = BPF_REG_9,
 	PAGES_LEFT = BPF_REG_9, /* once the task has been read */
 	END_SLOT = KERNEL_READ_SLOT - 8,
-	END_IS_KNOWN_SLOT = STACK_COPIER_SLOT,
+	END_IS_KNOWN_SLOT = END_SLOT - 8,
 };
 
-/* Lowers the distance in END_SLOT to that from the stack pointer up to r0, if that is less. */
-static void emit_nearer_end(struct emitter *emitter)
-{
-	struct label farther = emit_new_label(emitter);
-
-	emit_alu(emitter, BPF_SUB, BPF_REG_0, ADDRESS);
-	emit_load(emitter, sizeof(u64), BPF_REG_1, BPF_REG_10, END_SLOT);
-	emit_branch(emitter, BPF_JGE, BPF_REG_0, BPF_REG_1, farther);
-	emit_store(emitter, sizeof(u64), BPF_REG_10, END_SLOT, BPF_REG_0);
-	emit_label(emitter, farther);
-}
-
-/* The first thread's stack ends at start_stack. C libraries put another's own data just above. */
 static void emit_find_end(const struct stack_copier *copier, struct emitter *emitter,
 			  struct label done)
 {
 	struct label known = emit_new_label(emitter);
 
-	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_SLOT, -1);
-	emit_kernel_read(emitter, sizeof(u64), BPF_REG_0, TASK, copier->offsets.mm);
-	emit_branch_imm(emitter, BPF_JEQ, BPF_REG_0, 0, done);
-	emit_kernel_read(emitter, sizeof(u64), BPF_REG_0, BPF_REG_0, copier->offsets.start_stack);
-	emit_nearer_end(emitter);
-	emit_kernel_read(emitter, sizeof(u64), BPF_REG_0, TASK, copier->offsets.thread_pointer);
-	emit_nearer_end(emitter);
-
+	emit_stack_depth(emitter, &copier->layout, TASK, ADDRESS, done);
 	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_IS_KNOWN_SLOT, true);
-	emit_load(emitter, sizeof(u64), BPF_REG_0, BPF_REG_10, END_SLOT);
 	emit_branch_imm(emitter, BPF_JLE, BPF_REG_0, copier->limit, known);
 	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_IS_KNOWN_SLOT, false);
 	emit_constant(emitter, BPF_REG_0, MIN(copier->limit, STACK_FALLBACK_SIZE));
 	emit_label(emitter, known);
 	emit_alu(emitter, BPF_ADD, BPF_REG_0, ADDRESS);
 	emit_store(emitter, sizeof(u64), BPF_REG_10, END_SLOT, BPF_REG_0);
-}
-
-/* Sets a register to the bytes from ADDRESS to the end of its page, plus `extra`. */
-static void emit_rest_of_page(struct emitter *emitter, u8 to, s32 extra)
-{
-	emit_move(emitter, to, ADDRESS);
-	emit_alu_imm(emitter, BPF_XOR, to, -1);
-	emit_alu_imm(emitter, BPF_AND, to, STACK_PAGE_SIZE - 1);
-	emit_alu_imm(emitter, BPF_ADD, to, 1 + extra);
 }
 
 static void emit_copy_pages(const struct stack_copier *copier, struct emitter *emitter,
@@ -72,17 +39,14 @@ static void emit_copy_pages(const struct stack_copier *copier, struct emitter *e
 	emit_label(emitter, again);
 	emit_store(emitter, sizeof(u64), PAGE, offsetof(struct stack_page, address), ADDRESS);
 	emit_address(emitter, BPF_REG_1, PAGE, offsetof(struct stack_page, bytes));
-	emit_rest_of_page(emitter, BPF_REG_2, 0);
+	emit_rest_of_page(emitter, BPF_REG_2, ADDRESS, STACK_PAGE_SIZE);
 	emit_move(emitter, BPF_REG_3, ADDRESS);
 	emit_call(emitter, BPF_FUNC_probe_read_user);
 	emit_branch_imm(emitter, BPF_JNE, BPF_REG_0, 0, unreadable);
 
-	emit_move(emitter, BPF_REG_1, CONTEXT);
-	emit_map(emitter, BPF_REG_2, copier->outputs_fd);
-	emit_constant(emitter, BPF_REG_3, BPF_F_CURRENT_CPU);
-	emit_move(emitter, BPF_REG_4, PAGE);
-	emit_rest_of_page(emitter, BPF_REG_5, offsetof(struct stack_page, bytes));
-	emit_call(emitter, BPF_FUNC_perf_event_output);
+	emit_rest_of_page(emitter, BPF_REG_5, ADDRESS, STACK_PAGE_SIZE);
+	emit_alu_imm(emitter, BPF_ADD, BPF_REG_5, offsetof(struct stack_page, bytes));
+	emit_perf_output(emitter, CONTEXT, copier->outputs_fd, PAGE);
 	emit_branch_imm(emitter, BPF_JNE, BPF_REG_0, 0, done);
 	emit_jump(emitter, next);
 
@@ -101,10 +65,11 @@ static void emit_copy_pages(const struct stack_copier *copier, struct emitter *e
 	emit_branch_imm(emitter, BPF_JNE, PAGES_LEFT, 0, again);
 }
 
-void stack_copier_emit(const struct stack_copier *copier, struct emitter *emitter)
+static void emit_program(const struct stack_copier *copier, struct emitter *emitter)
 {
 	struct label done = emit_new_label(emitter);
 
+	emit_move(emitter, CONTEXT, BPF_REG_1);
 	emit_store_imm(emitter, sizeof(u64), BPF_REG_10, END_SLOT, 0);
 	emit_map(emitter, BPF_REG_1, copier->scratch_fd);
 	emit_address(emitter, BPF_REG_2, BPF_REG_10, END_SLOT);
@@ -113,28 +78,16 @@ void stack_copier_emit(const struct stack_copier *copier, struct emitter *emitte
 	emit_move(emitter, PAGE, BPF_REG_0);
 
 	emit_call(emitter, BPF_FUNC_get_current_task_btf);
-	emit_move(emitter, BPF_REG_1, BPF_REG_0);
-	emit_call(emitter, BPF_FUNC_task_pt_regs);
-	emit_kernel_read(emitter, sizeof(u64), ADDRESS, BPF_REG_0, copier->offsets.sp);
-	emit_store(emitter, sizeof(u64), PAGE, offsetof(struct stack_page, sp), ADDRESS);
-	emit_call(emitter, BPF_FUNC_get_current_task);
 	emit_move(emitter, TASK, BPF_REG_0);
+	emit_move(emitter, BPF_REG_1, TASK);
+	emit_call(emitter, BPF_FUNC_task_pt_regs);
+	emit_kernel_read(emitter, sizeof(u64), ADDRESS, BPF_REG_0, copier->layout.sp);
+	emit_store(emitter, sizeof(u64), PAGE, offsetof(struct stack_page, sp), ADDRESS);
 
 	emit_find_end(copier, emitter, done);
 	emit_copy_pages(copier, emitter, done);
 	emit_label(emitter, done);
-}
-
-static struct sonde_error *find_offsets(struct stack_copier *copier, struct btf_types *btf)
-{
-	if (HOST_ARCH != ARCH_X86_64 && HOST_ARCH != ARCH_ARM64)
-		return error_new("it is written for x86-64 and arm64");
-	TRY(kernel_offset_of(btf, "task_struct", "mm", &copier->offsets.mm));
-	TRY(kernel_offset_of(btf, "task_struct",
-			     HOST_ARCH == ARCH_ARM64 ? "thread.uw.tp_value" : "thread.fsbase",
-			     &copier->offsets.thread_pointer));
-	TRY(kernel_offset_of(btf, "mm_struct", "start_stack", &copier->offsets.start_stack));
-	return kernel_offset_of(btf, "pt_regs", "sp", &copier->offsets.sp);
+	emit_return(emitter, 1); /* the sample goes ahead */
 }
 
 static struct sonde_error *load(struct stack_copier *copier, struct btf_types *btf, u32 cpu_count)
@@ -147,11 +100,12 @@ static struct sonde_error *load(struct stack_copier *copier, struct btf_types *b
 	TRY(ebpf_map_create(&(struct ebpf_map){"sonde_pages", BPF_MAP_TYPE_PERF_EVENT_ARRAY,
 					       sizeof(u32), sizeof(u32), cpu_count, 0},
 			    &copier->outputs_fd));
-	TRY(find_offsets(copier, btf));
-	emit_move(&emitter, CONTEXT, BPF_REG_1);
-	stack_copier_emit(copier, &emitter);
-	emit_return(&emitter, 1); /* the sample goes ahead */
-	return load_emitted(&emitter, "sonde_stack", BPF_PROG_TYPE_PERF_EVENT, &copier->program_fd);
+	TRY(task_layout_find(&copier->layout, btf));
+	emit_program(copier, &emitter);
+	return load_emitted(
+		&emitter,
+		(struct ebpf_program){.name = "sonde_stack", .type = BPF_PROG_TYPE_PERF_EVENT},
+		&copier->program_fd);
 }
 
 struct sonde_error *stack_copier_init(struct stack_copier *copier, struct btf_types *btf, u32 limit,
@@ -186,14 +140,6 @@ struct sonde_error *stack_copier_attach(const struct stack_copier *copier,
 	return ioctl(counter->fd, PERF_EVENT_IOC_SET_BPF, copier->program_fd)
 		       ? error_system(errno, "cannot attach the program that copies stacks")
 		       : NULL;
-}
-
-struct sonde_error *stack_copier_set_output(const struct stack_copier *copier,
-					    const struct counter *counter)
-{
-	int errnum = ebpf_map_update(copier->outputs_fd, &counter->cpu, &counter->fd, BPF_ANY);
-
-	return errnum ? ebpf_error(errnum, "cannot direct copied stacks to a ring") : NULL;
 }
 
 struct sonde_error *stack_pages_join(const struct stack_copier *copier,

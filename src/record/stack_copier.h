@@ -27,9 +27,7 @@ struct stack_copier {
 	bool is_loaded;
 	u32 limit; /* in bytes */
 	int scratch_fd, outputs_fd, program_fd;
-	struct {
-		s32 mm, thread_pointer, start_stack, sp;
-	} offsets;
+	struct task_layout layout;
 };
 
 /* Needs root, BTF and Linux 5.15, on x86-64 or arm64. After a failure nothing is left to free. */
@@ -40,18 +38,6 @@ void stack_copier_deinit(struct stack_copier *copier);
 /* Makes the samples of a counter bring their stacks. */
 MUST_USE struct sonde_error *stack_copier_attach(const struct stack_copier *copier,
 						 const struct counter *counter);
-
-/* Sends a CPU's pages to this counter of a bpf-output event. */
-MUST_USE struct sonde_error *stack_copier_set_output(const struct stack_copier *copier,
-						     const struct counter *counter);
-
-/* The copying, for use in another program. Its context is in r6; every other register is lost. */
-void stack_copier_emit(const struct stack_copier *copier, struct emitter *emitter);
-
-/* The lowest stack slot that it uses. */
-enum {
-	STACK_COPIER_SLOT = KERNEL_READ_SLOT - 16
-};
 
 struct joined_stack {
 	struct out bytes; /* from the stack pointer up */

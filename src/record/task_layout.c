@@ -1,13 +1,13 @@
 #include "record/task_layout.h"
 
 #include "base/text.h"
-#include "kernel/ebpf.h"
 
 enum {
 	MEMBER_NAME_MAX = 64
 };
 
-struct sonde_error *kernel_offset_of(struct btf_types *btf, const char *structure, const char *path,
+/* The offset of a member, by a path such as "thread.fsbase". */
+static struct sonde_error *offset_of(struct btf_types *btf, const char *structure, const char *path,
 				     s32 *offset)
 {
 	const struct type *type;
@@ -28,6 +28,39 @@ struct sonde_error *kernel_offset_of(struct btf_types *btf, const char *structur
 	return NULL;
 }
 
+struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_types *btf)
+{
+	const char *thread_pointer =
+		HOST_ARCH == ARCH_ARM64 ? "thread.uw.tp_value" : "thread.fsbase";
+	const struct {
+		const char *structure, *path;
+		s32 *offset;
+	} members[] = {
+		{"task_struct", "mm", &layout->mm},
+		{"task_struct", "flags", &layout->flags},
+		{"task_struct", "on_cpu", &layout->on_cpu},
+		{"task_struct", "group_leader", &layout->group_leader},
+		{"task_struct", "thread_pid", &layout->thread_pid},
+		{"task_struct", thread_pointer, &layout->thread_pointer},
+		{"mm_struct", "start_stack", &layout->start_stack},
+		{"pt_regs", "sp", &layout->sp},
+		{"pid", "level", &layout->pid_level},
+		{"pid", "numbers", &layout->pid_numbers},
+		{"upid", "nr", &layout->upid_number},
+		{"upid", "ns", &layout->upid_namespace},
+		{"pid_namespace", "ns.inum", &layout->namespace_inode},
+	};
+	const struct type *upid;
+
+	if (HOST_ARCH != ARCH_X86_64 && HOST_ARCH != ARCH_ARM64)
+		return error_new("sonde's programs for it are written for x86-64 and arm64");
+	for (size_t i = 0; i < ARRAY_LEN(members); i++)
+		TRY(offset_of(btf, members[i].structure, members[i].path, members[i].offset));
+	TRY(btf_find_type(btf, TYPE_STRUCT, "upid", &upid));
+	layout->upid_size = upid->size;
+	return NULL;
+}
+
 void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s32 offset)
 {
 	emit_address(emitter, BPF_REG_3, from, offset);
@@ -37,13 +70,52 @@ void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s3
 	emit_load(emitter, size, to, BPF_REG_10, KERNEL_READ_SLOT);
 }
 
-struct sonde_error *load_emitted(struct emitter *emitter, const char *name, enum bpf_prog_type type,
-				 int *fd)
+/* The first thread's stack ends at start_stack. C libraries put another's own data just above it.
+ */
+void emit_stack_depth(struct emitter *emitter, const struct task_layout *layout, u8 task, u8 sp,
+		      struct label no_stack)
+{
+	struct label nearest = emit_new_label(emitter);
+
+	emit_load(emitter, sizeof(u64), BPF_REG_0, task, layout->mm);
+	emit_branch_imm(emitter, BPF_JEQ, BPF_REG_0, 0, no_stack);
+	emit_load(emitter, sizeof(u64), BPF_REG_0, BPF_REG_0, layout->start_stack);
+	emit_alu(emitter, BPF_SUB, BPF_REG_0, sp);
+	emit_load(emitter, sizeof(u64), BPF_REG_1, task, layout->thread_pointer);
+	emit_alu(emitter, BPF_SUB, BPF_REG_1, sp);
+	emit_branch(emitter, BPF_JLE, BPF_REG_0, BPF_REG_1, nearest);
+	emit_move(emitter, BPF_REG_0, BPF_REG_1);
+	emit_label(emitter, nearest);
+}
+
+void emit_rest_of_page(struct emitter *emitter, u8 to, u8 address, s32 page_size)
+{
+	emit_move(emitter, to, address);
+	emit_alu_imm(emitter, BPF_XOR, to, -1);
+	emit_alu_imm(emitter, BPF_AND, to, page_size - 1);
+	emit_alu_imm(emitter, BPF_ADD, to, 1);
+}
+
+void emit_perf_output(struct emitter *emitter, u8 context, int outputs_fd, u8 data)
+{
+	emit_move(emitter, BPF_REG_1, context);
+	emit_map(emitter, BPF_REG_2, outputs_fd);
+	emit_constant(emitter, BPF_REG_3, BPF_F_CURRENT_CPU);
+	emit_move(emitter, BPF_REG_4, data);
+	emit_call(emitter, BPF_FUNC_perf_event_output);
+}
+
+struct sonde_error *set_perf_output(int outputs_fd, const struct counter *counter)
+{
+	int errnum = ebpf_map_update(outputs_fd, &counter->cpu, &counter->fd, BPF_ANY);
+
+	return errnum ? ebpf_error(errnum, "cannot direct a BPF program's output to a ring") : NULL;
+}
+
+struct sonde_error *load_emitted(struct emitter *emitter, struct ebpf_program program, int *fd)
 {
 	TRY(emit_finish(emitter));
-	return ebpf_program_load(&(struct ebpf_program){.name = name,
-							.type = type,
-							.instructions = emitter->code.items,
-							.count = emitter->code.count},
-				 NULL, fd);
+	program.instructions = emitter->code.items;
+	program.count = emitter->code.count;
+	return ebpf_program_load(&program, NULL, fd);
 }

@@ -1,22 +1,50 @@
-/* Where this kernel keeps what our BPF programs read, as its BTF says. */
+/* What the recorder's BPF programs share: where this kernel keeps things, and common steps. */
 #pragma once
 
+#include "base/arch.h"
 #include "bpf/emit.h"
+#include "kernel/counters.h"
+#include "kernel/ebpf.h"
 #include "types/btf.h"
 
-/* The offset of a member, by a path such as "thread.fsbase". */
-MUST_USE struct sonde_error *kernel_offset_of(struct btf_types *btf, const char *structure,
-					      const char *path, s32 *offset);
+/* Offsets, from BTF. */
+struct task_layout {
+	s32 mm, flags, on_cpu, group_leader, thread_pid, thread_pointer; /* in task_struct */
+	s32 start_stack;						 /* in mm_struct */
+	s32 sp;								 /* in pt_regs */
+	s32 pid_level, pid_numbers;
+	s32 upid_number, upid_namespace, upid_size;
+	s32 namespace_inode;
+};
 
-/* Reads `size` bytes of kernel memory at from + offset into `to`. 0 if that fails. Uses r0 to r5.
- */
-void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s32 offset);
+/* For x86-64 and arm64. */
+MUST_USE struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_types *btf);
 
 /* The stack slot that emit_kernel_read() uses. Programs keep their own below it. */
 enum {
 	KERNEL_READ_SLOT = -8
 };
 
-/* Finishes and loads a program, and says why the verifier refused it. */
-MUST_USE struct sonde_error *load_emitted(struct emitter *emitter, const char *name,
-					  enum bpf_prog_type type, int *fd);
+/* Reads `size` bytes of kernel memory at from + offset into `to`; 0 if that fails. Uses r0 to r5.
+ */
+void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s32 offset);
+
+/*
+ * Sets r0 to the bytes from `sp` up to the end of a task's user stack, or to something huge if that
+ * is not known. Jumps if the task has no memory. Uses r1.
+ */
+void emit_stack_depth(struct emitter *emitter, const struct task_layout *layout, u8 task, u8 sp,
+		      struct label no_stack);
+
+/* Sets `to` to the bytes from `address` to the end of its page. */
+void emit_rest_of_page(struct emitter *emitter, u8 to, u8 address, s32 page_size);
+
+/* Writes r5 bytes from `data` to this CPU's event in the map. */
+void emit_perf_output(struct emitter *emitter, u8 context, int outputs_fd, u8 data);
+
+/* Makes a counter of a bpf-output event its CPU's entry in such a map. */
+MUST_USE struct sonde_error *set_perf_output(int outputs_fd, const struct counter *counter);
+
+/* Finishes the code, and loads it as that program. */
+MUST_USE struct sonde_error *load_emitted(struct emitter *emitter, struct ebpf_program program,
+					  int *fd);

@@ -85,7 +85,7 @@ static struct sonde_error *step(struct unwinder *unwinder, const struct thread *
 	if (number == NO_LOCATION)
 		return NULL;
 	/* A return address of 0 ends a stack, but is also what a page that we lack reads as. */
-	if (*status == WALK_WHOLE && unwinder->stack.has_holes &&
+	if (*status == WALK_WHOLE && unwinder->has_holes &&
 	    machine_location(machine, number)->rule->kind != RULE_OUTERMOST)
 		*status = WALK_PAST_COPY;
 	TRY_ALLOC(vec_push(&unwinder->frames.list, frame));
@@ -102,9 +102,9 @@ static struct sonde_error *take_kernels_frames(struct words chain, struct unwoun
 }
 
 static struct sonde_error *unwind(struct unwinder *unwinder, const struct sample *sample,
-				  struct bytes pages, enum walk_status *status)
+				  enum walk_status *status)
 {
-	bool has_kernels_copy = sample->event->attr.sample_type & PERF_SAMPLE_STACK_USER;
+	bool has_kernels_copy = sample->stack_capacity;
 	struct unwound_stack *frames = &unwinder->frames;
 	struct stack_walk walk;
 	struct thread *thread;
@@ -113,13 +113,6 @@ static struct sonde_error *unwind(struct unwinder *unwinder, const struct sample
 	*status = sample->user_registers.abi ? WALK_UNSUPPORTED : WALK_WHOLE;
 	if (!sample->user_registers.abi || !walk_begin(&walk, HOST_ARCH, sample))
 		return take_kernels_frames(sample->callchain, frames);
-	unwinder->stack.has_holes = false;
-	if (!has_kernels_copy) {
-		TRY(stack_pages_join(unwinder->copier, unwinder->events, pages, walk_sp(&walk),
-				     &unwinder->stack));
-		walk.stack.bytes = (struct bytes){(u8 *)unwinder->stack.bytes.data,
-						  unwinder->stack.bytes.size};
-	}
 	/* A thread that is leaving or changing its program has registers but no stack. */
 	if (!walk.stack.bytes.size && sample_cpumode(sample) != PERF_RECORD_MISC_USER) {
 		*status = WALK_WHOLE;
@@ -158,17 +151,42 @@ static enum walk_status put_frames(struct out *out, const struct unwound_stack *
 	return status;
 }
 
+struct sonde_error *unwinder_put_frames(struct unwinder *unwinder, const struct sample *sample,
+					bool has_holes, size_t room, struct out *out)
+{
+	enum walk_status status;
+
+	unwinder->frames.list.count = 0;
+	unwinder->has_holes = has_holes;
+	TRY(unwind(unwinder, sample, &status));
+	unwinder->ends[put_frames(out, &unwinder->frames, room, status)]++;
+	return NULL;
+}
+
+/* Gives a sample the stack that the copier wrote before it. */
+static struct sonde_error *take_pages(struct unwinder *unwinder, struct bytes pages,
+				      struct sample *sample)
+{
+	struct joined_stack *stack = &unwinder->stack;
+	struct stack_walk walk;
+
+	stack->has_holes = false;
+	if (!pages.size || sample->stack_capacity || !walk_begin(&walk, HOST_ARCH, sample))
+		return NULL;
+	TRY(stack_pages_join(unwinder->copier, unwinder->events, pages, walk_sp(&walk), stack));
+	sample->stack = (struct bytes){(const u8 *)stack->bytes.data, stack->bytes.size};
+	return NULL;
+}
+
 struct sonde_error *unwinder_rewrite(struct unwinder *unwinder, const struct record *record,
 				     struct bytes pages, struct out *out)
 {
-	enum walk_status status;
 	struct sample sample;
 	size_t state_start, state_end;
 
 	if (!sample_decode(record, &sample))
 		return error_new("the kernel wrote a sample that cannot be decoded");
-	unwinder->frames.list.count = 0;
-	TRY(unwind(unwinder, &sample, pages, &status));
+	TRY(take_pages(unwinder, pages, &sample));
 	locate_user_state(record, &sample, &state_start, &state_end);
 
 	/* The record is: fields, the chain, more fields, the user state, and yet more fields. */
@@ -182,7 +200,7 @@ struct sonde_error *unwinder_rewrite(struct unwinder *unwinder, const struct rec
 
 	size_t room = (RECORD_MAX_SIZE - (out->size - start) - between - after) / sizeof(u64);
 
-	unwinder->ends[put_frames(out, &unwinder->frames, room, status)]++;
+	TRY(unwinder_put_frames(unwinder, &sample, unwinder->stack.has_holes, room, out));
 
 	u64 count = (out->size - start - chain_at) / sizeof(u64);
 

@@ -11,6 +11,7 @@ struct unwinder {
 	struct machine *machine;
 	struct stack_joiner joiner;
 	struct joined_stack stack;
+	bool has_holes; /* the stack being walked has pages that could not be read */
 	struct unwound_stack frames;
 	VEC(struct file_state) files; /* by dso */
 	u64 ends[WALK_STATUS_COUNT];  /* how many stacks ended in each way */
@@ -30,6 +31,12 @@ MUST_USE struct sonde_error *unwinder_apply(struct unwinder *unwinder, const str
 MUST_USE struct sonde_error *unwinder_rewrite(struct unwinder *unwinder,
 					      const struct record *record, struct bytes pages,
 					      struct out *out);
+
+/* Appends the user part of a chain, in at most `room` words, from a sample's registers and stack.
+ */
+MUST_USE struct sonde_error *unwinder_put_frames(struct unwinder *unwinder,
+						 const struct sample *sample, bool has_holes,
+						 size_t room, struct out *out);
 
 /* Changes an event's attr to describe its samples once they are rewritten. */
 void unwinder_rewrite_attr(struct perf_event_attr *attr);

@@ -1,0 +1,100 @@
+#include "kernel/cgroups.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+
+#include "base/file.h"
+
+enum {
+	PROCESS_LIST_MAX = 64 << 20
+};
+
+struct sonde_error *cgroup_mount_point(char **path)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char strings[2 * PATH_MAX];
+	struct mntent mount;
+
+	*path = NULL;
+	/* A version 1 hierarchy that has the controller takes it from version 2. */
+	while (mounts && getmntent_r(mounts, &mount, strings, sizeof(strings))) {
+		if ((!strcmp(mount.mnt_type, "cgroup") && hasmntopt(&mount, "perf_event")) ||
+		    (!strcmp(mount.mnt_type, "cgroup2") && !*path)) {
+			free(*path);
+			*path = strdup(mount.mnt_dir);
+		}
+	}
+	if (mounts)
+		endmntent(mounts);
+	return *path ? NULL : error_new("no cgroup file system is mounted");
+}
+
+struct sonde_error *cgroup_open(const char *name, int *fd)
+{
+	AUTO_FREE char *root = NULL;
+
+	TRY(cgroup_mount_point(&root));
+
+	AUTO_CLOSE int root_fd = open(root, O_PATH | O_CLOEXEC);
+	const char *relative = name + strspn(name, "/");
+
+	*fd = openat(root_fd, *relative ? relative : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return *fd < 0 ? error_system(errno, "cgroup %s/%s", root, relative) : NULL;
+}
+
+/* `path` is where the directory is, and has room for PATH_MAX bytes. */
+static struct sonde_error *visit_tree(int parent_fd, const char *name, char *path,
+				      cgroup_visitor *visit, void *context)
+{
+	int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *directory = fdopendir(fd);
+	size_t length = strlen(path);
+
+	if (!directory) {
+		close_indirect(&fd);
+		return NULL;
+	}
+
+	struct sonde_error *error = visit(context, fd, length ? path : "/");
+
+	for (struct dirent *entry; !error && (entry = readdir(directory));) {
+		name = entry->d_name;
+		if (entry->d_type != DT_DIR || !strcmp(name, ".") || !strcmp(name, "..") ||
+		    length + 1 + strlen(name) >= PATH_MAX)
+			continue;
+		stpcpy(stpcpy(path + length, "/"), name);
+		error = visit_tree(fd, name, path, visit, context);
+	}
+	closedir(directory);
+	return error;
+}
+
+struct sonde_error *cgroup_visit(int fd, cgroup_visitor *visit, void *context)
+{
+	char path[PATH_MAX] = "";
+
+	return visit_tree(fd, ".", path, visit, context);
+}
+
+/* A cgroup that is removed meanwhile has none. */
+static struct sonde_error *add_processes(void *context, int directory_fd, UNUSED const char *path)
+{
+	AUTO_CLOSE int fd = openat(directory_fd, "cgroup.procs", O_RDONLY | O_CLOEXEC);
+	CLEANUP(out_deinit) struct out text = {0};
+	struct pid_list *list = context;
+	u64 pid;
+
+	sonde_error_free(file_read_fd(fd, "cgroup.procs", PROCESS_LIST_MAX, &text));
+	for (struct span rest = {text.data, text.size}, line; span_next_line(&rest, &line);)
+		if (span_to_u64(line, 10, &pid))
+			TRY_ALLOC(vec_push(&list->ids, pid));
+	return NULL;
+}
+
+struct sonde_error *cgroup_list_processes(int fd, struct pid_list *list)
+{
+	return cgroup_visit(fd, add_processes, list);
+}

@@ -1,0 +1,162 @@
+/*
+ * usage: waits MANNER [COUNT]
+ *
+ * Waits in known ways, and prints "FUNCTION NANOSECONDS" for the time that it measured in each.
+ *
+ *   sleep     three times: busy for 60 ms, then asleep for 100 ms
+ *   mutex     a second thread waits for a lock that the first holds for 200 ms
+ *   vfork     uninterruptible until a child that sleeps for 200 ms has ended
+ *   crowd     four threads share one CPU
+ *   pingpong  two processes pass a byte through pipes COUNT times
+ *   idle      two threads sleep until they are killed
+ */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KEEP __attribute__((noipa))
+#define MS 1000000LL
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static long long now(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return time.tv_sec * 1000 * MS + time.tv_nsec;
+}
+
+#define TIMED(work)                                                              \
+	do {                                                                     \
+		long long start = now(CLOCK_MONOTONIC);                          \
+		work;                                                            \
+		dprintf(1, "%s %lld\n", __func__, now(CLOCK_MONOTONIC) - start); \
+	} while (0)
+
+static KEEP void spin(long long length)
+{
+	for (long long end = now(CLOCK_THREAD_CPUTIME_ID) + length;
+	     now(CLOCK_THREAD_CPUTIME_ID) < end;)
+		for (volatile int i = 0; i < 20000; i++)
+			;
+}
+
+static KEEP void *be_busy(void *unused)
+{
+	TIMED(spin(60 * MS));
+	return unused;
+}
+
+static KEEP void take_nap(void)
+{
+	TIMED(usleep(100000));
+}
+
+static KEEP void *want_lock(void *unused)
+{
+	TIMED(pthread_mutex_lock(&lock));
+	return unused;
+}
+
+static KEEP void hold_lock(void)
+{
+	pthread_t other;
+
+	pthread_mutex_lock(&lock);
+	pthread_create(&other, NULL, want_lock, NULL);
+	usleep(200000);
+	pthread_mutex_unlock(&lock);
+	pthread_join(other, NULL);
+}
+
+static int nap_and_exit(void *unused)
+{
+	return usleep(200000) || unused;
+}
+
+static KEEP void await_child(void)
+{
+	static char stack[1 << 16];
+
+	TIMED(clone(nap_and_exit, stack + sizeof(stack), CLONE_VFORK | SIGCHLD, NULL));
+	wait(NULL);
+}
+
+static void keep_to_one_cpu(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	sched_setaffinity(0, sizeof(one), &one);
+}
+
+static void crowd(void)
+{
+	pthread_t threads[4];
+
+	keep_to_one_cpu();
+	for (int i = 0; i < 4; i++)
+		pthread_create(&threads[i], NULL, be_busy, NULL);
+	for (int i = 0; i < 4; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static KEEP void relay(int from, int to, long count)
+{
+	char byte;
+
+	TIMED(while (count-- && read(from, &byte, 1) == 1 && write(to, &byte, 1) == 1));
+}
+
+static void pingpong(long count)
+{
+	int there[2], back[2];
+
+	keep_to_one_cpu();
+	if (pipe(there) || pipe(back) || write(there[1], "", 1) != 1)
+		exit(1);
+	if (fork())
+		relay(there[0], back[1], count);
+	else
+		relay(back[0], there[1], count);
+	wait(NULL);
+}
+
+static KEEP void *sleep_for_ever(void *unused)
+{
+	dprintf(1, "asleep\n");
+	pause();
+	return unused;
+}
+
+int main(int argc, char **argv)
+{
+	const char *manner = argc > 1 ? argv[1] : "";
+	pthread_t other;
+
+	for (int i = 0; i < 3 && !strcmp(manner, "sleep"); i++) {
+		be_busy(NULL);
+		take_nap();
+	}
+	if (!strcmp(manner, "mutex"))
+		hold_lock();
+	if (!strcmp(manner, "vfork"))
+		await_child();
+	if (!strcmp(manner, "crowd"))
+		crowd();
+	if (!strcmp(manner, "pingpong") && argc > 2)
+		pingpong(atol(argv[2]));
+	if (!strcmp(manner, "idle") && !pthread_create(&other, NULL, sleep_for_ever, NULL))
+		sleep_for_ever(NULL);
+	return 0;
+}
