@@ -75,6 +75,8 @@ static int run_export(int argc, char **argv)
 			   "or its period (the default for off-CPU time)"),
 		OPT_BOOL(0, "annotate", &job.marks_kinds,
 			 "folded: end kernel, inlined and JIT frames\nwith _[k], _[i] and _[j]"),
+		OPT_BOOL(0, "wall", &job.input.is_wall,
+			 "folded: running and waiting together, in nanoseconds"),
 		OPT_TABLE(job.input.flags.options),
 		OPT_END,
 	};
@@ -88,8 +90,10 @@ static int run_export(int argc, char **argv)
 	if (job.counts && strcmp(job.counts, "samples") != 0 && strcmp(job.counts, "period") != 0)
 		return cli_usage_error(&export_command, "--count is samples or period, not '%s'",
 				       job.counts);
-	if ((job.counts || job.marks_kinds) && strcmp(job.format, "folded") != 0)
-		return cli_usage_error(&export_command, "--count and --annotate need -f folded");
+	if ((job.counts || job.marks_kinds || job.input.is_wall) &&
+	    strcmp(job.format, "folded") != 0)
+		return cli_usage_error(&export_command,
+				       "--count, --annotate and --wall need -f folded");
 	for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
 		if (!strcmp(job.format, formats[i].name))
 			return cli_finish(run_job(&job, &formats[i]));

@@ -18,7 +18,9 @@ static void print_option(struct out *out, const struct option_spec *option)
 		out_repeat(out, ' ', 6);
 	if (option->name)
 		out_printf(out, "--%s", option->name);
-	if (option->value_name)
+	if (option->kind == OPTION_ATTACHED_VALUE)
+		out_printf(out, "[=%s]", option->value_name);
+	else if (option->value_name)
 		out_printf(out, option->kind == OPTION_VALUE ? " %s" : " [%s]", option->value_name);
 
 	ptrdiff_t column = out->size - start;

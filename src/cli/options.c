@@ -114,7 +114,9 @@ static struct sonde_error *apply(struct parser *parser, const struct option_spec
 {
 	const char *next = parser->word[1];
 
-	if (!value && next && (option->kind == OPTION_VALUE || next[0] != '-'))
+	if (!value && next &&
+	    (option->kind == OPTION_VALUE ||
+	     (option->kind == OPTION_OPTIONAL_VALUE && next[0] != '-')))
 		value = *++parser->word;
 	if (!value && option->kind == OPTION_VALUE)
 		return error_new("%.*s needs a value (%s)", SPAN_ARGS(flag), option->value_name);

@@ -12,6 +12,7 @@ enum option_kind {
 	OPTION_SWITCH,
 	OPTION_VALUE,
 	OPTION_OPTIONAL_VALUE, /* takes the next word unless that starts with '-' */
+	OPTION_ATTACHED_VALUE, /* optional, and never the next word, which may be a command */
 	OPTION_TABLE,	       /* more options, shared between commands */
 	OPTION_REFUSED,
 };
@@ -49,6 +50,8 @@ option_parser option_parse_bool, option_parse_string, option_parse_u64, option_p
 	{OPTION_VALUE, letter, name, value_name, help, parse, target}
 #define OPT_CALL_OPTIONAL(letter, name, value_name, parse, target, help) \
 	{OPTION_OPTIONAL_VALUE, letter, name, value_name, help, parse, target}
+#define OPT_CALL_ATTACHED(letter, name, value_name, parse, target, help) \
+	{OPTION_ATTACHED_VALUE, letter, name, value_name, help, parse, target}
 #define OPT_CALL_SWITCH(letter, name, parse, target, help) \
 	{OPTION_SWITCH, letter, name, NULL, help, parse, target}
 #define OPT_TABLE(options) {OPTION_TABLE, 0, NULL, NULL, NULL, NULL, (void *)(options)}

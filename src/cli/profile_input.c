@@ -38,11 +38,17 @@ static struct sonde_error *choose_event(struct profile_input *input)
 	TRY_ALLOC(out_text(&names));
 	if (!count)
 		return error_new("%s: no samples", path);
+	if (input->is_wall) {
+		input->event = profile->wall.waiting->index;
+		return input->event_name ? error_new("--wall chooses its own events; leave out -e")
+					 : NULL;
+	}
 	if (!find_event(input, true) && !find_event(input, false))
 		return error_new("%s: no samples of %s, only of %s", path, input->event_name,
 				 names.data);
 	if (count > 1 && !input->event_name && !input->shows_all_events)
-		cli_note("showing the first of %s; choose another with -e", names.data);
+		cli_note("showing the first of %s; choose another with -e%s", names.data,
+			 strstr(names.data, WAIT_EVENT_NAME) ? ", or both with --wall" : "");
 	return NULL;
 }
 
@@ -63,6 +69,7 @@ struct sonde_error *profile_input_read(struct profile_input *input)
 		.has_stacks = true,
 		.has_threads = true,
 		.has_lines = input->has_lines,
+		.is_wall = input->is_wall,
 	};
 
 	machine->preload = PRELOAD_NAMES;

@@ -8,6 +8,7 @@ struct profile_input {
 	struct input_flags flags;
 	const char *event_name; /* NULL for the first event with samples */
 	bool has_lines;
+	bool is_wall;
 	bool shows_all_events; /* unless one is named */
 
 	struct session *session;

@@ -139,8 +139,7 @@ static struct sonde_error *parse_compression(void *target, const char *value)
 	u64 level = 1;
 
 	if (value && (!span_to_u64(span_of(value), 10, &level) || level > COMPRESSION_LEVEL_MAX))
-		return error_new("'%s' is not a level from 0 to %d (put -- before a command)",
-				 value, COMPRESSION_LEVEL_MAX);
+		return error_new("'%s' is not a level from 0 to %d", value, COMPRESSION_LEVEL_MAX);
 	*(int *)target = level;
 	return NULL;
 }
@@ -290,7 +289,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_UNSIGNED('r', "realtime", "PRIORITY", &options->realtime_priority,
 			     "empty the rings at this SCHED_FIFO priority"),
 		OPT_BOOL(0, "no-buffering", &options->no_buffering, "write records as they come"),
-		OPT_CALL_OPTIONAL('z', "compression-level", "LEVEL", parse_compression,
+		OPT_CALL_ATTACHED('z', "compression-level", "LEVEL", parse_compression,
 				  &options->compression_level, "compress with zstd (default level 1)"),
 		OPT_CALL(0, "max-size", "SIZE", parse_max_size, &options->max_size,
 			 "stop once the file is this large, as in 100M"),

@@ -104,7 +104,7 @@ static int run(int argc, char **argv)
 			 "the same as --dsos"),
 		OPT_STRING(
 			's', "sort", "KEY,...", &table->sort,
-			"comm, pid, dso, sym, srcline, srcfile, cpu, cgroup; for\ntracepoints trace, trace_fields, [EVENT.]FIELD[/raw]\n"
+			"comm, pid, dso, sym, srcline, srcfile, cpu, cgroup, state; for\ntracepoints trace, trace_fields, [EVENT.]FIELD[/raw]\n"
 			"(default: comm,dso,sym; trace if all events are tracepoints)"),
 		OPT_STRING(
 			'F', "fields", "KEY,...", &table->fields,
@@ -137,6 +137,9 @@ static int run(int argc, char **argv)
 			"show all events side by side; --no-group shows even\nthose of a recorded group apart"),
 		OPT_BOOL(0, "raw-trace", &table->has_raw_fields,
 			 "show tracepoints' fields as plain values"),
+		OPT_BOOL(
+			0, "wall", &table->is_wall,
+			"running and waiting as one time, with a table of threads;\nfor a recording made with --off-cpu"),
 		OPT_BOOL('q', "quiet", &table->is_quiet, "leave out the comment lines"),
 		OPT_BOOL(0, "stdio", &is_stdio, "print text"),
 		OPT_BOOL('D', "dump-raw-trace", &flags.dumps,

@@ -5,6 +5,8 @@
  *   event.h      the events of a recording, and which one a record belongs to
  *   record.h     one record, and the fields of those that describe the machine
  *   sample.h     the fields of a sample
+ *   waits.h      samples that are waits
+ *   writer.h     a new recording; writer_records.h builds its records
  *   recording.h  what a recording says about itself: events, features, build ids
  *   reader.h     records in file order, past any damage
  *   order.h      records in time order

@@ -1,5 +1,7 @@
 #include "perfdata/stream.h"
 
+#include "perfdata/waits.h"
+
 /* A copy of a sample that waits for its user frames. A thread's form a list, newest first. */
 struct deferred_sample {
 	struct deferred_sample *next;
@@ -188,8 +190,11 @@ struct sonde_error *stream_next(struct stream *stream)
 		TRY(take_record(stream, &is_ready));
 		if (unlikely(!is_ready))
 			continue;
-		if (!item->record.data || item->record.type != PERF_RECORD_SAMPLE ||
-		    likely(!item->sample.read.count))
+		if (!item->record.data || item->record.type != PERF_RECORD_SAMPLE)
+			return NULL;
+		if (unlikely(item->sample.raw.size && event_is_off_cpu(item->sample.event)))
+			sample_unpack_wait(&item->sample);
+		if (likely(!item->sample.read.count))
 			return NULL;
 		stream->counted = item->sample;
 		stream->next_counter = 0;

@@ -27,6 +27,33 @@ static inline bool event_is_waker(const struct recorded_event *event)
 	       !strcmp(event->name, WAKER_EVENT_NAME);
 }
 
+/*
+ * From perf 6.16 on, the thread, period and chain of a wait are in the sample's raw data. This
+ * moves them to their usual fields.
+ */
+static inline void sample_unpack_wait(struct sample *sample)
+{
+	struct cursor payload =
+		cursor_over(sample->raw.data, sample->raw.size, sample->event->swapped);
+	u32 pid = cursor_u32(&payload), tid = cursor_u32(&payload);
+	u64 period = cursor_u64(&payload), count = cursor_u64(&payload);
+	struct words chain = {cursor_take_array(&payload, count, sizeof(u64)), count, payload.swap};
+	u64 cgroup = cursor_u64(&payload);
+
+	if (payload.failed)
+		return;
+	sample->pid = pid;
+	sample->tid = tid;
+	sample->period = period;
+	sample->callchain = chain;
+	sample->cgroup = cgroup;
+	sample->raw = (struct bytes){0};
+	sample->misc = PERF_RECORD_MISC_USER;
+	sample->ip = 0;
+	for (size_t i = 0; i < count && !sample->ip; i++)
+		sample->ip = word_at(chain, i) < PERF_CONTEXT_MAX ? word_at(chain, i) : 0;
+}
+
 static inline enum wait_kind sample_wait_kind(const struct sample *sample)
 {
 	return sample->weight < WAIT_KIND_COUNT ? sample->weight : WAIT_BLOCKED;

@@ -1,4 +1,5 @@
 engine_sources += files(
   'call_tree.c',
   'profile.c',
+  'wall.c',
 )

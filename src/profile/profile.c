@@ -48,7 +48,9 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 	const struct thread *thread = session->thread;
 	struct profile_row *row = collector->row;
 
-	*row = (struct profile_row){.event = sample->event->index, .comm = thread->comm};
+	*row = (struct profile_row){.event = sample->event->index,
+				    .comm = thread->comm,
+				    .state = sample_thread_state(sample)};
 	if (profile->options.has_threads) {
 		row->pid = thread->pid;
 		row->tid = thread->tid;
@@ -94,29 +96,80 @@ static struct sonde_error *count_batch(struct collector *collector)
 	return NULL;
 }
 
+static inline struct sonde_error *add_to_total(struct profile *profile, u32 event, u64 period)
+{
+	TRY_ALLOC(vec_extend_to(&profile->totals, event + 1));
+	weight_add(&profile->totals.items[event], (struct weight){period, 1});
+	return NULL;
+}
+
+static inline void add_to_batch(struct collector *collector, u64 period)
+{
+	size_t words = ROW_HEAD_WORDS + collector->row->depth;
+
+	collector->rows[collector->row_count] =
+		(struct bytes){(const u8 *)collector->row, words * sizeof(u32)};
+	collector->periods[collector->row_count++] = period;
+	collector->word_count += words;
+}
+
 static inline struct sonde_error *add_sample(struct collector *collector,
 					     const struct sample *sample)
 {
 	struct profile *profile = collector->profile;
 	struct session *session = profile->session;
-	struct weight weight = {sample->period, 1};
 
-	TRY_ALLOC(vec_extend_to(&profile->totals, sample->event->index + 1));
-	weight_add(&profile->totals.items[sample->event->index], weight);
+	TRY(add_to_total(profile, sample->event->index, sample->period));
 	if (!filter_takes_thread(&session->options->filter, session->machine, session->thread))
 		return NULL;
 	collector->row = (struct profile_row *)(collector->words + collector->word_count);
 	TRY(describe_sample(collector, sample));
-
-	size_t words = ROW_HEAD_WORDS + collector->row->depth;
-
-	collector->rows[collector->row_count] =
-		(struct bytes){(const u8 *)collector->row, words * sizeof(u32)};
-	collector->periods[collector->row_count++] = sample->period;
-	collector->word_count += words;
+	add_to_batch(collector, sample->period);
 	return collector->row_count < INTERNER_BATCH && collector->word_count < BATCH_WORDS
 		       ? NULL
 		       : count_batch(collector);
+}
+
+/*
+ * A waker goes with the latest wait of the thread that it woke, whatever the filter says of it. It
+ * needs the number of that row, so here each row is counted at once.
+ */
+static struct sonde_error *add_wall_sample(struct collector *collector, const struct sample *sample)
+{
+	struct profile *profile = collector->profile;
+	struct session *session = profile->session;
+	struct wall *wall = &profile->wall;
+	struct profile_row *row = collector->row = (struct profile_row *)collector->words;
+	u64 period;
+
+	if (!wall->waiting)
+		TRY(wall_find_events(wall, session_recording(session)));
+	if (!wall_weigh(wall, sample, &period))
+		return NULL;
+
+	bool is_waker = event_is_waker(sample->event);
+	u32 event = is_waker ? sample->event->index : wall->waiting->index;
+	u32 waiter = is_waker ? intmap_get(&wall->last_waits, sample->address) : 0;
+
+	TRY(add_to_total(profile, event, period));
+	if (is_waker ? !waiter
+		     : !filter_takes_thread(&session->options->filter, session->machine,
+					    session->thread))
+		return NULL;
+	TRY(describe_sample(collector, sample));
+	row->event = event;
+	row->waiter = waiter;
+	if (!row->depth)
+		row->locations[row->depth++] = row->leaf;
+	add_to_batch(collector, period);
+	TRY(count_batch(collector));
+	if (is_waker)
+		intmap_remove(&wall->last_waits, sample->address);
+	else if (row->state != STATE_RUNNING && row->state != STATE_RUNNABLE)
+		TRY_ALLOC(intmap_put(&wall->last_waits, sample->tid,
+				     interner_find(&profile->rows, row, collector->rows[0].size) +
+					     1));
+	return NULL;
 }
 
 static struct sonde_error *collect(struct profile *profile)
@@ -132,7 +185,9 @@ static struct sonde_error *collect(struct profile *profile)
 		if (unlikely(!item->record.data))
 			break;
 		if (item->record.type == PERF_RECORD_SAMPLE)
-			TRY(add_sample(collector, &item->sample));
+			TRY(unlikely(profile->options.is_wall)
+				    ? add_wall_sample(collector, &item->sample)
+				    : add_sample(collector, &item->sample));
 	}
 	TRY_ALLOC(vec_extend_to(&profile->totals,
 				session_recording(profile->session)->events.list.count));
@@ -233,6 +288,7 @@ void profile_destroy(struct profile *profile)
 	vec_deinit(&profile->weights);
 	vec_deinit(&profile->totals);
 	intmap_deinit(&profile->last_comms);
+	intmap_deinit(&profile->wall.last_waits);
 	vec_deinit(&profile->frames);
 	vec_deinit(&profile->first_frames);
 	free(profile);

@@ -3,11 +3,13 @@
  * number of those, not the number of samples. Views build their trees and tables from it.
  *
  *   profile.h    the rows, and their frames once they are named
+ *   wall.h       running and waiting as one event
  *   call_tree.h  chains of frames merged into a tree, as far as they weigh enough
  */
 #pragma once
 
 #include "machine/session.h"
+#include "profile/wall.h"
 
 /* Appends text that tells samples apart, such as a tracepoint's fields. */
 typedef struct sonde_error *label_function(void *context, struct session *session,
@@ -19,6 +21,7 @@ struct profile_options {
 	bool has_cpus;		  /* or else cpu is 0 */
 	bool has_lines;		  /* for every frame */
 	bool ignores_code_filter; /* the caller applies the filter's dsos and symbols itself */
+	bool is_wall;		  /* see wall.h; other events are left out */
 	label_function *label;	  /* may be NULL */
 	void *label_context;
 };
@@ -30,7 +33,9 @@ struct profile_row {
 	u32 pid, tid, cpu;
 	u32 label;  /* see profile_label() */
 	u32 leaf;   /* the location of the sampled address */
-	u16 is_cut; /* the stack does not reach its outermost frame */
+	u32 waiter; /* with is_wall, for a waker: the row of the wait that it ended, plus one */
+	u8 state;   /* an enum thread_state */
+	u8 is_cut;  /* the stack does not reach its outermost frame */
 	u16 depth;
 	u32 locations[]; /* innermost first; as a rule the first is the leaf */
 };
@@ -61,6 +66,7 @@ struct profile {
 	VEC(struct weight) totals;  /* by event, before filtering by thread and code */
 	struct intmap last_comms;   /* tid -> its last comm + 1, with has_threads */
 	u32 cut_location;	    /* stands for the frames that a cut stack lacks */
+	struct wall wall;
 	VEC(struct frame) frames;
 	VEC(u32) first_frames; /* by location, and one more: its frames, innermost first */
 };
@@ -92,6 +98,11 @@ static inline struct bytes profile_label(const struct profile *profile,
 static inline const struct recorded_event *profile_event(const struct profile *profile, u32 event)
 {
 	return session_recording(profile->session)->events.list.items[event];
+}
+
+static inline const char *profile_event_name(const struct profile *profile, u32 event)
+{
+	return profile->options.is_wall ? WALL_EVENT_NAME : profile_event(profile, event)->name;
 }
 
 /* The frame of the location's own symbol. */

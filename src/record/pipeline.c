@@ -73,6 +73,8 @@ static struct sonde_error *write_record(struct pipeline *pipeline, struct record
 		if (record->type == PERF_RECORD_LOST)
 			pipeline->lost += load_u64(record->data + RECORD_HEADER_SIZE + sizeof(u64));
 	}
+	if (record->type == PERF_RECORD_COMM && record_as_comm(record).is_exec)
+		pipeline->waits.held_pid = 0;
 	pipeline->throttles += record->type == PERF_RECORD_THROTTLE;
 	return pipeline->unwinds ? unwinder_apply(&pipeline->unwinder, record) : NULL;
 }

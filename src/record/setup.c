@@ -100,6 +100,7 @@ static struct sonde_error *connect_programs(struct session *session)
 	session->collector.page_event = pipeline->page_event =
 		find_event(session, STACK_PAGE_EVENT);
 	pipeline->waits.wait_event = find_event(session, WAIT_EVENT_NAME);
+	pipeline->waits.held_pid = session->target.kind == TARGET_COMMAND ? session->child.pid : 0;
 	pipeline->waits.waker_event = find_event(session, WAKER_EVENT_NAME);
 	vec_foreach(counter, &session->counters.open) {
 		const struct recorded_event *event = session->events.list.items[counter->event];

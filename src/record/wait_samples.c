@@ -156,6 +156,9 @@ static struct sonde_error *take_report(struct wait_sampler *sampler, const struc
 		return NULL;
 	memcpy(&state, report->raw.data, sizeof(state));
 
+	if (sampler->held_pid && state.pid == sampler->held_pid)
+		return NULL;
+
 	struct wait wait = {state.pid, state.tid, state.start, state.period, state.kind, 0};
 	struct bytes stack = {report->raw.data + sizeof(state),
 			      MIN(state.stack_size, report->raw.size - sizeof(state))};

@@ -12,6 +12,7 @@ struct wait_sampler {
 	struct unwinder *unwinder;
 	struct out *out;
 	u64 threshold_ns;
+	u32 held_pid; /* the command, until its exec: its waits till then are of our making */
 
 	struct intmap waiters; /* by tid; without BPF */
 	struct out chain;

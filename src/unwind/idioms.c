@@ -10,6 +10,8 @@
 #define X86_RETURN "\xc3"
 #define X86_SIGRETURN "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"
 #define X86_SHORT_SIGRETURN "\xb8\x0f\0\0\0\x0f\x05"
+#define X86_CLONE_CALL "\x0f\x05\x48\x85\xc0\x7c"
+#define X86_CLONE_RETURN "\x74\x01\xc3"
 #define ARM64_LOAD_SIGRETURN "\x68\x11\x80\xd2"
 #define ARM64_SYSTEM_CALL "\x01\0\0\xd4"
 #define ARM64_RETURN "\xc0\x03\x5f\xd6"
@@ -139,6 +141,22 @@ static bool row_at_frame_edge(const struct unwind_arch *arch, const struct objec
 	       CODE_IS(object, address, X86_ENDBR X86_PUSH_FP);
 }
 
+/* glibc ends the tables of clone() at its system call: syscall; test; jl ERROR; je CHILD; ret. */
+static bool is_in_x86_clone(const struct object *object, u64 address)
+{
+	static const u8 instruction_offsets[] = {0, 2, 5, 7};
+	const u64 last_jump = instruction_offsets[ARRAY_LEN(instruction_offsets) - 1];
+
+	for (size_t i = 0; i < ARRAY_LEN(instruction_offsets); i++) {
+		u64 start = address - instruction_offsets[i];
+
+		if (CODE_IS(object, start, X86_CLONE_CALL) &&
+		    CODE_IS(object, start + last_jump, X86_CLONE_RETURN))
+			return true;
+	}
+	return false;
+}
+
 bool row_for_undescribed_code(const struct unwind_arch *arch, const struct object *object,
 			      u64 address, bool is_return_address, struct cfi_row *row)
 {
@@ -155,6 +173,10 @@ bool row_for_undescribed_code(const struct unwind_arch *arch, const struct objec
 		return false;
 	if (section && (starts_with(section->name, ".plt") || !strcmp(section->name, ".iplt"))) {
 		*row = plt_row(arch, object, section, address);
+		return true;
+	}
+	if (arch->arch == ARCH_X86_64 && is_in_x86_clone(object, address)) {
+		*row = frameless_row(arch, 0);
 		return true;
 	}
 	return row_at_frame_edge(arch, object, address, row);

@@ -11,6 +11,11 @@ const struct flame_kind_style flame_kinds[FLAME_KIND_COUNT] = {
 	[FLAME_KERNEL] = {"kernel", 214, 78},
 	[FLAME_UNKNOWN] = {"unknown", 30, 4},
 	[FLAME_CUT] = {"cut stacks", 356, 80, .is_hatched = true},
+	[FLAME_BLOCKED] = {"blocked", 246, 44},
+	[FLAME_SLEEPING] = {"sleeping", 268, 62},
+	[FLAME_UNINTERRUPTIBLE] = {"uninterruptible", 326, 74},
+	[FLAME_RUNNABLE] = {"runnable", 54, 92},
+	[FLAME_WAKER] = {"waker", 190, 60, .is_hatched = true},
 };
 
 struct sonde_error *flame_init(struct flame_graph *graph)

@@ -17,7 +17,12 @@ enum flame_kind {
 	FLAME_JIT,
 	FLAME_KERNEL,
 	FLAME_UNKNOWN,
-	FLAME_CUT, /* stands in for the callers that a stack has lost */
+	FLAME_CUT,     /* stands in for the callers that a stack has lost */
+	FLAME_BLOCKED, /* these four cap the stack of a wait, in the order of enum wait_kind */
+	FLAME_SLEEPING,
+	FLAME_UNINTERRUPTIBLE,
+	FLAME_RUNNABLE,
+	FLAME_WAKER, /* the frames of whoever ended the wait below, innermost first */
 	FLAME_KIND_COUNT
 };
 

@@ -112,7 +112,7 @@ struct sonde_error *flame_write_folded(const struct flame_graph *graph,
 		out_char(&line, ';');
 		TRY_ALLOC(!line.errnum);
 		links[node].line_length = line.size;
-		if (!amounts[node].samples)
+		if (!(options.counts_weight ? amounts[node].weight : amounts[node].samples))
 			continue;
 		out_bytes(out, line.data, line.size - 1);
 		out_char(out, ' ');

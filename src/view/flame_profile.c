@@ -9,6 +9,8 @@ struct namer {
 	/* By the profile's frame, and by its function: the graph's frame, or 0 until it is known.
 	 */
 	u32 *by_frame, *by_function;
+	u32 *wait_nodes;      /* by row: where a wait's stack ends */
+	struct weight *woken; /* by row: the part of a wait that is drawn under its wakers */
 	struct frame_list stack;
 	struct out scratch;
 };
@@ -17,6 +19,8 @@ static void namer_deinit(struct namer *namer)
 {
 	free(namer->by_frame);
 	free(namer->by_function);
+	free(namer->wait_nodes);
+	free(namer->woken);
 	vec_deinit(&namer->stack.frames);
 	out_deinit(&namer->scratch);
 }
@@ -75,12 +79,24 @@ static struct sonde_error *descend_to_mark(struct flame_graph *graph, u32 *node,
 	return flame_descend(graph, node, frame);
 }
 
-static struct sonde_error *add_row(struct namer *namer, const struct profile_row *row,
-				   struct weight weight)
+static struct sonde_error *count_for_thread(struct namer *namer, const struct profile_row *row,
+					    u32 node, struct weight weight)
 {
 	const char *comm = tasks_comm(&namer->machine->tasks, row->comm);
+	u32 thread;
+
+	TRY(flame_add_thread(namer->graph, comm, row->pid, row->tid, &thread));
+	return flame_count(namer->graph, node, thread,
+			   (struct flame_amount){weight.samples, weight.period});
+}
+
+static struct sonde_error *add_row(struct namer *namer, u32 number)
+{
+	const struct profile_row *row = profile_row(namer->profile, number);
+	struct weight weight = namer->profile->weights.items[number];
+	const char *comm = tasks_comm(&namer->machine->tasks, row->comm);
 	struct flame_graph *graph = namer->graph;
-	u32 node = 0, thread;
+	u32 node = 0;
 
 	namer->stack.frames.count = 0;
 	TRY(profile_append_frames(namer->profile, row, &namer->stack));
@@ -97,9 +113,43 @@ static struct sonde_error *add_row(struct namer *namer, const struct profile_row
 			TRY(name_frame(namer, frame));
 		TRY(flame_descend(graph, &node, namer->by_frame[frame]));
 	}
-	TRY(flame_add_thread(graph, comm, row->pid, row->tid, &thread));
-	return flame_count(graph, node, thread,
-			   (struct flame_amount){weight.samples, weight.period});
+	if (namer->profile->options.is_wall && row->state != STATE_RUNNING) {
+		namer->scratch.size = 0;
+		out_printf(&namer->scratch, "[%s]", thread_state_name(row->state));
+		TRY_ALLOC(out_text(&namer->scratch));
+		TRY(descend_to_mark(graph, &node, FLAME_BLOCKED + row->state - STATE_BLOCKED,
+				    namer->scratch.data));
+		namer->wait_nodes[number] = node;
+		weight.period -= MIN(weight.period, namer->woken[number].period);
+		weight.samples -= MIN(weight.samples, namer->woken[number].samples);
+	}
+	return count_for_thread(namer, row, node, weight);
+}
+
+/* On top of the wait that it ended, and upside down, so that the two meet at the waking. */
+static struct sonde_error *add_waker(struct namer *namer, u32 number)
+{
+	const struct profile *profile = namer->profile;
+	const struct profile_row *row = profile_row(profile, number);
+	u32 node = namer->wait_nodes[row->waiter - 1];
+	bool is_interrupt;
+
+	if (!node)
+		return NULL;
+	TRY(wall_waker_frames(profile, row, &namer->stack, &is_interrupt));
+	vec_foreach(frame, &namer->stack.frames) {
+		if (!namer->by_frame[*frame])
+			TRY(name_frame(namer, *frame));
+		TRY(descend_to_mark(namer->graph, &node, FLAME_WAKER,
+				    namer->graph->frames.items[namer->by_frame[*frame]].name));
+	}
+	namer->scratch.size = 0;
+	out_printf(&namer->scratch, "[woken by %s]",
+		   is_interrupt ? "an interrupt" : tasks_comm(&namer->machine->tasks, row->comm));
+	TRY_ALLOC(out_text(&namer->scratch));
+	TRY(descend_to_mark(namer->graph, &node, FLAME_WAKER, namer->scratch.data));
+	return count_for_thread(namer, profile_row(profile, row->waiter - 1), node,
+				profile->weights.items[number]);
 }
 
 struct sonde_error *flame_add_profile(struct flame_graph *graph, const struct profile *profile,
@@ -107,15 +157,25 @@ struct sonde_error *flame_add_profile(struct flame_graph *graph, const struct pr
 {
 	struct machine *machine = profile->session->machine;
 	CLEANUP(namer_deinit) struct namer namer = {graph, profile, .machine = machine};
+	u32 row_count = profile_row_count(profile);
 
-	graph->event = profile_event(profile, event)->name;
+	graph->event = profile_event_name(profile, event);
 	graph->weighs_time = event_weighs_time(profile_event(profile, event));
 	namer.by_frame = calloc(profile->frames.count + 1, sizeof(u32));
 	namer.by_function = calloc(machine->functions->list.count + 1, sizeof(u32));
-	TRY_ALLOC(namer.by_frame && namer.by_function);
-	for (u32 i = 0; i < profile_row_count(profile); i++) {
-		if (profile_row(profile, i)->event == event && profile->weights.items[i].samples)
-			TRY(add_row(&namer, profile_row(profile, i), profile->weights.items[i]));
+	namer.wait_nodes = calloc(row_count + 1, sizeof(*namer.wait_nodes));
+	namer.woken = calloc(row_count + 1, sizeof(*namer.woken));
+	TRY_ALLOC(namer.by_frame && namer.by_function && namer.wait_nodes && namer.woken);
+	for (u32 i = 0; i < row_count; i++)
+		if (profile_row(profile, i)->waiter)
+			weight_add(&namer.woken[profile_row(profile, i)->waiter - 1],
+				   profile->weights.items[i]);
+	for (u32 i = 0; i < row_count; i++) {
+		if (profile_row(profile, i)->waiter)
+			TRY(add_waker(&namer, i));
+		else if (profile_row(profile, i)->event == event &&
+			 profile->weights.items[i].samples)
+			TRY(add_row(&namer, i));
 	}
 	return NULL;
 }

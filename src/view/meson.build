@@ -17,6 +17,7 @@ engine_sources += files(
   'report_order.c',
   'report_table.c',
   'report_text.c',
+  'report_wall.c',
   'report_trace.c',
   'script.c',
   'script_batch.c',

@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "view/report_text.h"
 #include "view/report_trace.h"
+#include "view/report_wall.h"
 
 struct row_list {
 	VEC(u32) rows;
@@ -56,8 +57,10 @@ static struct profile_options needs_of(struct report_cells *cells)
 	const struct column_list *keys = &cells->layout->keys;
 	bool has_graphs = options->graph.style != GRAPH_NONE;
 	struct profile_options needs = {
-		.has_stacks = has_graphs || options->has_children,
+		.has_stacks = has_graphs || options->has_children || options->is_wall,
 		.has_lines = has_graphs && options->graph.key != GRAPH_BY_FUNCTION,
+		.has_threads = options->is_wall,
+		.is_wall = options->is_wall,
 		.ignores_code_filter = true,
 		.label_context = cells,
 	};
@@ -106,7 +109,7 @@ static struct sonde_error *print_tables(struct report_cells *cells, bool has_chi
 					 ?: options->has_children ? ORDER_CALLER
 								  : ORDER_CALLEE;
 
-	TRY(plan_tables(cells->profile, options->grouping, &plans));
+	TRY(plan_tables(cells->profile, options->is_wall ? GROUP_NONE : options->grouping, &plans));
 	vec_foreach(plan, &plans.by_leader) {
 		CLEANUP(report_table_deinit)
 		struct report_table table = {
@@ -117,7 +120,8 @@ static struct sonde_error *print_tables(struct report_cells *cells, bool has_chi
 			.is_caller_first = order == ORDER_CALLER,
 		};
 
-		if (!table.event_count)
+		if (!table.event_count ||
+		    (options->is_wall && table.events[0] != cells->profile->wall.waiting->index))
 			continue;
 		TRY(report_table_build(&table, plan->rows.items, plan->rows.count));
 		TRY(print_table(&table, out));
@@ -154,5 +158,10 @@ struct sonde_error *report_print(struct session *session, const struct report_op
 		options->graph.style != GRAPH_NONE && has_stacks(session_recording(session));
 	if (!options->is_quiet)
 		print_preface(&cells, out);
-	return print_tables(&cells, has_children, out);
+	if (options->is_wall && !options->is_quiet)
+		TRY(print_thread_times(profile, out));
+	TRY(print_tables(&cells, has_children, out));
+	return options->is_wall && !options->is_quiet
+		       ? print_wakers(profile, options->graph.least_percent, out)
+		       : NULL;
 }

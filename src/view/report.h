@@ -54,6 +54,7 @@ struct report_options {
 	bool has_raw_fields; /* a tracepoint's, as plain values */
 	bool hides_unresolved;
 	bool is_relative; /* percentages are of what the filters leave */
+	bool is_wall;	  /* running and waiting together, as time */
 	bool is_quiet;
 };
 

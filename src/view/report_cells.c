@@ -57,7 +57,7 @@ struct sonde_error *cells_of_row(struct report_cells *cells, const struct profil
 				 u32 *number)
 {
 	const struct column_list *keys = &cells->layout->keys;
-	u32 row_key[] = {row->comm, row->tid, row->cpu, row->label};
+	u32 row_key[] = {row->comm, row->tid, row->cpu, row->label, row->state};
 	u32 known = interner_add(&cells->row_keys, row_key, sizeof(row_key));
 
 	TRY_ALLOC(known != INTERNER_NONE);

@@ -32,6 +32,11 @@ static void render_cpu(const struct subject *subject, struct out *out)
 	out_printf(out, "%.3d", (int)subject->row->cpu);
 }
 
+static void render_state(const struct subject *subject, struct out *out)
+{
+	out_string(out, thread_state_name(subject->row->state));
+}
+
 static void render_cgroup(const struct subject *subject, struct out *out)
 {
 	u64 id = subject->session->stream.item.sample.cgroup;
@@ -122,6 +127,7 @@ static const struct column columns[] = {
 	{"cpu", "CPU", COLUMN_OF_ROW, render_cpu, .needs_cpus = true},
 	{"srcline", "Source:Line", COLUMN_OF_FRAME, render_line, .needs_lines = true},
 	{"srcfile", "Source File", COLUMN_OF_FRAME, render_file, .needs_lines = true},
+	{"state", "State", COLUMN_OF_ROW, render_state, .is_padded_when_last = true},
 	{"cgroup", "Cgroup", COLUMN_OF_SAMPLE, render_cgroup, .is_padded_when_last = true},
 	{"trace", "Trace output", .kind = COLUMN_OF_SAMPLE, .render = render_trace},
 	{"overhead", "Overhead", .kind = COLUMN_SELF},

@@ -118,7 +118,7 @@ static void place_columns(struct table_printer *printer)
 
 static void print_event_name(const struct report_table *table, size_t place, struct out *out)
 {
-	const char *name = profile_event(table->cells->profile, table->events[place])->name;
+	const char *name = profile_event_name(table->cells->profile, table->events[place]);
 
 	out_printable(out, name, strlen(name));
 }

@@ -1,0 +1,87 @@
+#include "base/text.h"
+#include "machine/names.h"
+#include "profile/profile.h"
+
+const char *thread_state_name(enum thread_state state)
+{
+	static const char *const names[STATE_COUNT] = {"running", "blocked", "sleeping",
+						       "uninterruptible", "runnable"};
+
+	return names[state];
+}
+
+/* Cycles at a fixed frequency, which perf records by default, measure time as well as a clock. */
+static bool measures_running(const struct recorded_event *event)
+{
+	const struct perf_event_attr *attr = &event->attr;
+
+	return event_weighs_time(event) ||
+	       (attr->type == PERF_TYPE_HARDWARE && attr->freq && attr->sample_freq);
+}
+
+struct sonde_error *wall_find_events(struct wall *wall, const struct recording *recording)
+{
+	vec_foreach(event, &recording->events.list) {
+		if (event_is_off_cpu(*event))
+			wall->waiting = wall->waiting ?: *event;
+		else if (measures_running(*event))
+			wall->running = wall->running ?: *event;
+	}
+	if (!wall->waiting)
+		return error_new("--wall needs a recording with waits; record with --off-cpu");
+	if (!wall->running)
+		return error_new(
+			"--wall needs a recording of running time too; record with -e cpu-clock");
+	return NULL;
+}
+
+bool wall_weigh(const struct wall *wall, const struct sample *sample, u64 *nanoseconds)
+{
+	const struct recorded_event *event = sample->event;
+
+	*nanoseconds = sample->period;
+	if (event != wall->running)
+		return event == wall->waiting || event_is_waker(event);
+	if (!event_weighs_time(event))
+		*nanoseconds = NS_PER_SECOND / event->attr.sample_freq;
+	return sample->tid; /* an idle CPU is no thread */
+}
+
+/* "" for a frame that is not the kernel's, or has no name. */
+static const char *kernel_function(const struct profile *profile, u32 frame)
+{
+	u32 number = profile->frames.items[frame].function;
+	const struct function *function =
+		number == NO_FUNCTION ? NULL : machine_function(profile->session->machine, number);
+
+	return function && dso_is_kernel(function->dso) ? function->raw_name : "";
+}
+
+static bool starts_with_any(const char *name, const char *const *prefixes)
+{
+	while (*prefixes && !starts_with(name, *prefixes))
+		prefixes++;
+	return *prefixes;
+}
+
+struct sonde_error *wall_waker_frames(const struct profile *profile, const struct profile_row *row,
+				      struct frame_list *list, bool *is_interrupt)
+{
+	static const char *const tracing[] = {"bpf_", "__bpf_trace_", "__traceiter_", NULL};
+	static const char *const interrupts[] = {"asm_sysvec_", "asm_common_interrupt",
+						 "el1h_64_irq", "el0t_64_irq", NULL};
+	size_t kept = 0;
+
+	list->frames.count = 0;
+	*is_interrupt = false;
+	TRY(profile_append_frames(profile, row, list));
+	for (size_t i = 0; i < list->frames.count && !*is_interrupt; i++) {
+		const char *name = kernel_function(profile, list->frames.items[i]);
+
+		if (kept || !starts_with_any(name, tracing))
+			list->frames.items[kept++] = list->frames.items[i];
+		*is_interrupt = starts_with_any(name, interrupts);
+	}
+	list->frames.count = kept;
+	return NULL;
+}

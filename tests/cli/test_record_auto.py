@@ -1,0 +1,89 @@
+"""--call-graph auto, on programs whose true stacks are known."""
+import shutil
+
+import pytest
+
+from recorded import judge_callers, stacks, total_under
+from support import needs_root, perf_6_12, sonde, workload
+
+pytestmark = needs_root
+
+
+def record(*arguments):
+    return sonde("record", "--call-graph", "auto", *arguments)
+
+
+def callers(depth, milliseconds, manner, *flags, compiled=("-O2", "-g")):
+    result = record(*flags, workload("deep_callers.c", *compiled), depth, milliseconds, manner)
+    return judge_callers(stacks()), result.stderr
+
+
+@pytest.mark.parametrize("depth, manner", [(100, "fast"), (200, "thread"), (5, "sparse")])
+def test_deep_stacks_are_whole(depth, manner):
+    verdicts, _ = callers(depth, 100, manner, "-F", 299)
+    assert set(verdicts) == {"whole"}
+    assert {stack.count("descend") for stack in stacks() if "work_a" in stack} == {depth + 1}
+
+
+def test_perf_shows_more_than_127_frames():
+    callers(150, 40, "fast", "-F", 299)
+    samples = perf_6_12("script", "--max-stack", 999, "--no-inline").stdout.split("\n\n")
+    assert {sample.count("descend") for sample in samples if "work_a" in sample} == {151}
+
+
+def test_stack_over_the_limit_is_marked():
+    verdicts, errors = callers(300, 60, "fast", "--call-graph", "auto,100000")
+    assert set(verdicts) == {"cut"} and "auto,BYTES" in errors
+
+
+def test_without_bpf_a_slow_descent_is_completed():
+    verdicts, _ = callers(150, 330, "slow", "--no-bpf", "-F", 1999)
+    assert not verdicts["wrong"]
+    assert any(stack.count("descend") > 80 and "main" in stack for stack in stacks())
+
+
+@pytest.mark.parametrize("manner", ["fast", "mixed"])
+def test_without_bpf_a_doubtful_stack_is_cut_and_never_wrong(manner):
+    verdicts, errors = callers(150, 300, manner, "--no-bpf")
+    assert verdicts["cut"] and not verdicts["wrong"]
+    assert "needs BPF" in errors
+
+
+def test_without_bpf_frame_pointers_reach_past_the_copy():
+    verdicts, _ = callers(100, 70, "fast", "--no-bpf", compiled=("-O2", "-fno-omit-frame-pointer"))
+    counts = stacks()
+    assert not verdicts["wrong"]
+    assert total_under(counts, "work_b") == total_under(counts, "work_b", "from_b", "main") > 0
+
+
+def test_python_with_recursion_in_c():
+    program = "def f(n): return sum(map(f, [n - 1])) if n else sum(range(8000000))\nf(400)"
+    record("-F", 299, "/usr/bin/python3", "-c", program)
+    counts = stacks("--no-inline")
+    deep = {stack: count for stack, count in counts.items() if len(stack) > 1000}
+    assert deep and total_under(deep, "Py_BytesMain") == sum(deep.values())
+
+
+def test_32_bit_program():
+    try:
+        program = workload("deep_callers.c", "-O2", "-m32")
+    except AssertionError:
+        pytest.skip("gcc cannot build 32-bit programs: install gcc-multilib")
+    record(program, 100, 100, "fast")
+    assert set(judge_callers(stacks())) == {"whole"}
+
+
+@pytest.mark.parametrize("replace", ["rm p; cp other p", "cp other p"])
+def test_program_replaced_during_the_run(replace):
+    shutil.copy(workload("deep_callers.c"), "p")
+    shutil.copy(workload("deep_callers.c", "-O1"), "other")
+    record("sh", "-c", f"./p 5 150 fast; {replace}; ./p 9 150 fast; rm p")
+    counts = stacks()
+    assert not judge_callers(counts)["wrong"]
+    assert {stack.count("descend") for stack in counts
+            if "work_a" in stack and "[cut]" not in stack} == {6, 10}
+
+
+def test_tracepoints_are_unwound():
+    record("-e", "syscalls:sys_enter_getppid", workload("getppid.c"), 50)
+    assert total_under(stacks(), "_start", "main") == 50

@@ -1,0 +1,113 @@
+"""Recording whole CPUs and cgroups, as an ordinary user, and waits on other kernels."""
+import re
+
+import pytest
+
+from recorded import judge_callers, sample_count, stacks, thread_times, total_under
+from support import workload
+
+GETPPID = "syscalls:sys_enter_getppid"
+MS = 1e6
+MAKE_CGROUP = """
+    grep -q cgroup2 /proc/mounts || mount -t cgroup2 none /sys/fs/cgroup
+    root=$(awk '$3 == "cgroup2" { print $2; exit }' /proc/mounts)
+    echo +pids >$root/cgroup.subtree_control  # the first write brings in perf's controller
+    group=$root/recorded
+    mkdir -p $group
+"""
+
+
+def program(guest, source):
+    compiler = {"amd64": None, "arm64": "aarch64-linux-gnu-gcc"}.get(guest.arch, "")
+    if compiler == "":
+        pytest.skip(f"sonde does not unwind on {guest.arch}")
+    path = workload(source, "-O2", "-static", compiler=compiler)
+    guest.send(path)
+    return path
+
+
+def as_user(guest, paranoid, command, **options):
+    return guest.shell(f"""
+        grep -q ^user: /etc/passwd || (mkdir -p /etc; echo user:x:1000:1000::/:/bin/sh >>/etc/passwd)
+        for path in $PWD {guest.binary}; do
+            while [ $path != / ]; do chmod a+rx $path; path=$(dirname $path); done
+        done
+        chmod 777 .
+        setting=/proc/sys/kernel/perf_event_paranoid
+        trap "echo $(cat $setting) >$setting" EXIT
+        echo {paranoid} >$setting
+        su -m user -c '{guest.binary} {command}'
+    """, **options)
+
+
+def test_all_cpus_or_some(guest):
+    command = ["-e", GETPPID, "taskset", "2", program(guest, "getppid.c"), "300"]
+    assert sample_count(guest.sonde("record", "-C", "0", *command)) == 0
+    assert sample_count(guest.sonde("record", "-a", *command)) == 300
+
+
+def test_running_processes_and_the_kernel_are_named(guest):
+    guest.shell(f"{program(guest, 'deep_callers.c')} 80 90000 fast & sleep 0.2\n"
+                "sonde record -a -F 99 --call-graph auto sleep 0.5")
+    counts = stacks(run=guest.sonde)
+    assert set(judge_callers(counts)) == {"whole"}
+    assert total_under(counts, "swapper", "do_idle") > 0
+    assert "[virtio_" in guest.sonde("script", "--show-mmap-events").stdout
+
+
+def test_cgroup(guest):
+    getppid = program(guest, "getppid.c")
+    guest.shell(MAKE_CGROUP + f"""
+        sonde record -a --all-cgroups -e {GETPPID} -G recorded -- \
+            sh -c "{getppid} 70; echo 0 >$group/cgroup.procs; {getppid} 30"
+    """)
+    assert guest.sonde("script", "-F", "cgroup").stdout.split() == ["/recorded"] * 30
+
+
+def test_ordinary_user_gets_user_space(guest):
+    result = as_user(guest, 2, f"record -F 99 --call-graph auto {program(guest, 'deep_callers.c')} "
+                     "20 300 fast")
+    assert "only user space" in result.stderr
+    assert set(judge_callers(stacks(run=guest.sonde))) == {"whole"}
+
+
+@pytest.mark.parametrize("paranoid, flags, needed", [(3, "", 2), (2, "-e cpu-clock:k", 1),
+                                                     (1, "-a", 0)])
+def test_refusal_names_the_setting(guest, paranoid, flags, needed):
+    result = as_user(guest, paranoid, f"record {flags} true", status=1)
+    assert f"kernel.perf_event_paranoid={needed}" in result.stderr
+
+
+def test_ordinary_user_and_anothers_process(guest):
+    assert "another user's" in as_user(guest, 2, "record -p 1 true", status=1).stderr
+
+
+@pytest.mark.parametrize("paranoid", [1, 2])
+def test_ordinary_user_gets_waits_from_switch_records(guest, paranoid):
+    result = as_user(guest, paranoid, f"record --off-cpu -F 99 {program(guest, 'waits.c')} mutex")
+    assert "switch records" in result.stderr
+    assert all(thread["blocked"] > 150 for thread in thread_times(run=guest.sonde))
+    has_stacks = total_under(stacks("--wall", run=guest.sonde), "want_lock") > 0
+    assert has_stacks == ("no stacks" not in result.stderr) == (paranoid == 1)
+
+
+def test_waits_and_wakers(guest):
+    result = guest.sonde("record", "--wakers", "-F", "99", program(guest, "waits.c"), "mutex")
+    assert "switch records" not in result.stderr
+    counts = stacks("--wall", run=guest.sonde)
+    measured = int(re.search(r"want_lock (\d+)", result.stdout)[1])
+    assert total_under(counts, "want_lock", "[sleeping]") == pytest.approx(measured, rel=0.25)
+    assert total_under(counts, "want_lock", "hold_lock", "[woken by waits]") > 0
+
+
+@pytest.mark.parametrize("flags", ["-a", "-a -G recorded"])
+def test_waits_of_every_thread(guest, flags):
+    result = guest.shell(MAKE_CGROUP + f"""
+        sh -c "echo 0 >$group/cgroup.procs; exec {program(guest, 'waits.c')} idle" >said &
+        until [ "$(grep -c asleep said)" = 2 ]; do sleep 0.05; done
+        sonde record --off-cpu -F 99 {flags} sleep 0.2
+    """)
+    assert "switch records" not in result.stderr
+    counts = stacks("--wall", run=guest.sonde)
+    assert total_under(counts, "main", "sleep_for_ever") > 200 * MS
+    assert (total_under(counts, "sleep") > 0) == (flags == "-a")

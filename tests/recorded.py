@@ -1,0 +1,67 @@
+"""Reads what `sonde record` wrote, and runs programs for it to attach to."""
+import contextlib
+import re
+import subprocess
+import time
+from collections import Counter
+
+from support import sonde
+
+
+def sample_count(result):
+    """The number of samples that a run of `sonde record` says it wrote."""
+    return int(re.search(r"\((\d+) samples", result.stderr)[1])
+
+
+def parse_folded(text):
+    lines = (line.rsplit(" ", 1) for line in text.splitlines())
+    return {tuple(stack.split(";")): int(count) for stack, count in lines}
+
+
+def stacks(*flags, run=sonde):
+    """Each stack, outermost first and after its thread's name, with its count."""
+    return parse_folded(run("export", "-f", "folded", *flags).stdout)
+
+
+def total_under(counts, *frames):
+    """The sum over the stacks that have all of the frames."""
+    return sum(count for stack, count in counts.items() if set(frames) <= set(stack))
+
+
+def judge_callers(counts):
+    """Sorts the samples of deep_callers.c into whole, cut and wrong."""
+    verdicts = Counter()
+    for stack, count in counts.items():
+        leaves = [frame[-1] for frame in stack if frame.startswith("work_")]
+        callers = [frame[-1] for frame in stack if frame.startswith("from_")]
+        if leaves:
+            is_cut = "[cut]" in stack
+            is_right = callers == leaves or (is_cut and not callers)
+            verdicts["wrong" if not is_right else "cut" if is_cut else "whole"] += count
+    return verdicts
+
+
+def thread_times(*flags, run=sonde):
+    """The rows of `report --wall`'s table of threads, in milliseconds."""
+    text = run("report", "--wall", "-g", "none", *flags).stdout
+    names = ("pid", "tid", "running", "runnable", "blocked", "uninterruptible", "total")
+    rows = re.findall(r"^ +(\d+) +(\d+)" + r" +(\d+\.\d+)" * 5, text, re.M)
+    return [dict(zip(names, map(float, row))) for row in rows]
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE,
+                               stderr=subprocess.PIPE, text=True, **options)
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
