@@ -6,6 +6,7 @@ import re
 import signal
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from harness import ROOT, SONDE, WORK, Command, agree, measure, run as run_command, show, \
@@ -32,15 +33,25 @@ def with_same_output(*arguments: str) -> list[Command]:
     return commands
 
 
+def milliseconds_to_run(command: Command) -> float:
+    """Leaves out the wrapper of measure(), which takes about as long as sonde does."""
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
+    start = time.perf_counter()
+    os.waitpid(os.posix_spawnp(command[0], list(command), os.environ, file_actions=quiet), 0)
+    return (time.perf_counter() - start) * 1e3
+
+
 def start_up(getppid: Path) -> None:
-    peer, ours = measure(*with_same_output("-e", "BEGIN { exit(); }"), runs=11)
-    show_speedup("trace: `BEGIN { exit(); }`, start to exit", peer.wall * 1e3, ours.wall * 1e3, 50,
-                 "ms")
+    commands = with_same_output("-e", "BEGIN { exit(); }")
+    times = [[milliseconds_to_run(command) for command in commands] for _ in range(11)]
+    peer_time, our_time = map(statistics.median, zip(*times))
+    show_speedup("trace: `BEGIN { exit(); }`, start to exit", peer_time, our_time, 50, "ms")
+    peer, ours = measure(*commands, runs=1)
     show("trace: `BEGIN { exit(); }`, peak memory", f"{peer.memory:.0f} MB",
          f"{ours.memory:.1f} MB", f"{peer.memory / ours.memory:.0f}x", "under 10 MB",
          ours.memory < 10)
     script = "tracepoint:syscalls:sys_enter_openat /pid == cpid/ { @[args->flags] = count(); }"
-    peer, ours = measure(*with_same_output("-e", script, "-c", f"{getppid} 0"), runs=11)
+    peer, ours = measure(*with_same_output("-e", script, "-c", f"{getppid} 0"))
     show_speedup("trace: a tracepoint one-liner with `args`, CPU time", peer.cpu * 1e3,
                  ours.cpu * 1e3, 15, "ms")
 
@@ -67,9 +78,9 @@ def event_cost(tracer: Command, action: str, getppid: Path) -> tuple[float, str]
             info = "".join(map(Path.read_text, Path(f"/proc/{process.pid}/fdinfo").iterdir()))
             process.send_signal(signal.SIGINT)
             output = process.stdout.read()
-    count, time = max((int(count), int(time)) for time, count in
+    count, total = max((int(count), int(total)) for total, count in
                       re.findall(r"run_time_ns:\s+(\d+)\nrun_cnt:\s+(\d+)", info))
-    return time / count, output
+    return total / count, output
 
 
 def event_costs(getppid: Path) -> None:

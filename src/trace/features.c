@@ -5,6 +5,7 @@
 
 #include "kernel/cpus.h"
 #include "kernel/ebpf.h"
+#include "trace/inbox.h"
 #include "trace/trace.h"
 
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
@@ -85,39 +86,55 @@ static bool has_helper(enum bpf_func_id helper)
 	return exists;
 }
 
-static struct sonde_error *try_instructions(struct bpf_target *target)
+struct sonde_error *features_begin(unsigned unused, bool *has_cookies)
 {
-	bool has_all = succeeds(try_program(TRY_ALL));
-	struct sonde_error *error = has_all ? NULL : try_program(0);
+	bool exists = has_helper(BPF_FUNC_get_attach_cookie);
+	struct sonde_error *error = exists ? NULL : try_program(0);
 
+	*has_cookies = exists && !(unused & FEATURE_COOKIES);
 	if (error && sonde_error_errno(error) == EINVAL)
 		return error_wrap(error, "this kernel cannot trace with BPF (CONFIG_BPF_EVENTS)");
-	TRY(error);
-	target->has_atomic_add = has_all || succeeds(try_program(TRY_ATOMIC_ADD));
-	target->has_atomic_fetch = has_all || succeeds(try_program(TRY_ATOMIC_FETCH));
-	target->has_callbacks = has_all || succeeds(try_program(TRY_CALLBACK));
-	return NULL;
+	return error;
 }
 
-struct sonde_error *features_detect(unsigned unused, struct features *features)
+static void try_instructions(const struct program *program, unsigned unused,
+			     struct bpf_target *target)
+{
+	unsigned wanted = program->has_loops || program->maps.count ? TRY_ALL : 0, found = 0;
+
+	vec_foreach(handler, &program->handlers)
+		if (handler->kind != PROBE_BEGIN && handler->kind != PROBE_END)
+			wanted = TRY_ALL;
+	if (unused & FEATURE_ATOMICS)
+		wanted &= TRY_CALLBACK;
+	if (unused & FEATURE_CALLBACKS)
+		wanted &= ~TRY_CALLBACK;
+	if (!wanted || succeeds(try_program(wanted)))
+		found = wanted;
+	for (unsigned trial = 1; trial <= wanted && found != wanted; trial <<= 1)
+		if (wanted & trial && succeeds(try_program(trial)))
+			found |= trial;
+	target->has_atomic_add = found & TRY_ATOMIC_ADD;
+	target->has_atomic_fetch = found & TRY_ATOMIC_FETCH;
+	target->has_callbacks = found & TRY_CALLBACK;
+}
+
+struct sonde_error *features_for(const struct program *program, unsigned unused,
+				 struct bpf_target *target)
 {
 	CLEANUP(cpu_list_deinit) struct cpu_list cpus = {0};
-	struct bpf_target *target = &features->target;
+	bool has_ring = !(unused & FEATURE_RING_BUFFER) && has_helper(BPF_FUNC_ringbuf_output);
 	struct stat namespace;
 
-	*features = (struct features){0};
-	TRY(try_instructions(target));
-	target->has_atomic_add &= !(unused & FEATURE_ATOMICS);
-	target->has_atomic_fetch &= !(unused & FEATURE_ATOMICS);
-	target->has_callbacks &= !(unused & FEATURE_CALLBACKS);
 	TRY(cpu_list_possible(&cpus));
-	target->cpu_count = cpus.numbers.count;
-	target->has_boot_clock = has_helper(BPF_FUNC_ktime_get_boot_ns);
-	target->has_percpu_lookup = has_helper(BPF_FUNC_map_lookup_percpu_elem);
-	features->has_ring_buffer =
-		!(unused & FEATURE_RING_BUFFER) && has_helper(BPF_FUNC_ringbuf_output);
-	features->has_cookies =
-		!(unused & FEATURE_COOKIES) && has_helper(BPF_FUNC_get_attach_cookie);
+	*target = (struct bpf_target){
+		.cpu_count = cpus.numbers.count,
+		.ring_size = has_ring ? inbox_size_for(program) : 0,
+		.has_boot_clock = has_helper(BPF_FUNC_ktime_get_boot_ns),
+		.has_percpu_lookup =
+			program->maps.count && has_helper(BPF_FUNC_map_lookup_percpu_elem),
+	};
+	try_instructions(program, unused, target);
 	if (!stat("/proc/self/ns/pid", &namespace) &&
 	    namespace.st_ino != INITIAL_PID_NAMESPACE_INODE) {
 		target->pid_namespace_device = namespace.st_dev;
@@ -126,16 +143,15 @@ struct sonde_error *features_detect(unsigned unused, struct features *features)
 	return NULL;
 }
 
-struct features features_assumed(void)
+struct bpf_target features_assumed(const struct program *program)
 {
-	return (struct features){
-		.target = {.cpu_count = 1,
-			   .has_boot_clock = true,
-			   .has_atomic_add = true,
-			   .has_atomic_fetch = true,
-			   .has_callbacks = true,
-			   .has_percpu_lookup = true},
-		.has_ring_buffer = true,
-		.has_cookies = true,
+	return (struct bpf_target){
+		.cpu_count = 1,
+		.ring_size = inbox_size_for(program),
+		.has_boot_clock = true,
+		.has_atomic_add = true,
+		.has_atomic_fetch = true,
+		.has_callbacks = true,
+		.has_percpu_lookup = true,
 	};
 }

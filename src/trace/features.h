@@ -1,16 +1,14 @@
-/* What this kernel's BPF can do, found by trying. */
+/* What this kernel's BPF can do, found by trying. `unused` has bits of enum trace_feature. */
 #pragma once
 
 #include "bpf/bpf.h"
 
-struct features {
-	struct bpf_target target; /* but for its ring_size */
-	bool has_ring_buffer;
-	bool has_cookies;
-};
+/* What the compiler needs to know. Fails if BPF cannot be used at all. */
+MUST_USE struct sonde_error *features_begin(unsigned unused, bool *has_cookies);
 
-/* Fails if BPF cannot be used at all. `unused` has bits of enum trace_feature. */
-MUST_USE struct sonde_error *features_detect(unsigned unused, struct features *features);
+/* What the translator needs to know. A trial takes a while, so only those that matter are made. */
+MUST_USE struct sonde_error *features_for(const struct program *program, unsigned unused,
+					  struct bpf_target *target);
 
 /* Those of a recent kernel, for checking a script that is not going to run. */
-struct features features_assumed(void);
+struct bpf_target features_assumed(const struct program *program);

@@ -1,12 +1,11 @@
 #include "trace/trace.h"
 
 #include "trace/features.h"
-#include "trace/inbox.h"
 #include "trace/listing.h"
 #include "trace/live.h"
 
 static struct sonde_error *compile(const struct trace_options *options, struct finder *finder,
-				   const struct features *features, struct program **program)
+				   bool has_cookies, struct program **program)
 {
 	struct lang_options language = options->language;
 	struct lang_host host = finder_as_host(finder);
@@ -14,7 +13,7 @@ static struct sonde_error *compile(const struct trace_options *options, struct f
 	language.arch = HOST_ARCH;
 	language.has_btf = btf_is_available(finder->btf);
 	language.has_command = options->command;
-	language.tells_sites_apart = features->has_cookies;
+	language.tells_sites_apart = has_cookies;
 	return lang_compile(options->script_name, options->script, &language, &host, program);
 }
 
@@ -35,23 +34,27 @@ struct sonde_error *trace_run(const struct trace_options *options, int *status)
 	CLEANUP(finder_deinit) struct finder finder = {0};
 	AUTO(program) struct program *program = NULL;
 	AUTO(bpf_image) struct bpf_image *image = NULL;
-	struct features features = features_assumed();
+	bool has_cookies = true;
 
 	*status = 0;
 	TRY(finder_init(&finder, options));
 	if (uses_kernel)
-		TRY(features_detect(options->unused_features, &features));
-	TRY(compile(options, &finder, &features, &program));
+		TRY(features_begin(options->unused_features, &has_cookies));
+	TRY(compile(options, &finder, has_cookies, &program));
 	if (options->goal == TRACE_LIST_PROBES)
 		return list_handlers(options, program);
-	features.target.ring_size = features.has_ring_buffer ? inbox_size_for(program) : 0;
-	features.target.warnings = options->language.warnings;
-	TRY(bpf_translate(program, &features.target, &image));
+
+	struct bpf_target target = features_assumed(program);
+
+	if (uses_kernel)
+		TRY(features_for(program, options->unused_features, &target));
+	target.warnings = options->language.warnings;
+	TRY(bpf_translate(program, &target, &image));
 	if (options->dump) {
 		out_image(options->dump, program, image);
 		TRY(out_flush(options->dump));
 	}
 	if (!uses_kernel)
 		return NULL;
-	return live_run(options, program, image, features.target.cpu_count, &finder, status);
+	return live_run(options, program, image, target.cpu_count, &finder, status);
 }
