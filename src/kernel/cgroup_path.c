@@ -4,25 +4,40 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "base/text.h"
-#include "kernel/counters.h"
 
 enum {
 	FILEID_KERNFS = 0xfe
 };
 
+/* The caller frees it. NULL if there is none. */
+static char *unified_mount_point(void)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	char strings[2 * PATH_MAX], *path = NULL;
+	struct mntent mount;
+
+	if (!mounts)
+		return NULL;
+	while (!path && getmntent_r(mounts, &mount, strings, sizeof(strings)))
+		if (!strcmp(mount.mnt_type, "cgroup2"))
+			path = strdup(mount.mnt_dir);
+	endmntent(mounts);
+	return path;
+}
+
 /* A cgroup's id is the file handle of its directory. */
 char *cgroup_path_of(u64 id)
 {
 	AUTO_FREE struct file_handle *handle = malloc(sizeof(*handle) + sizeof(id));
-	AUTO_FREE char *root = NULL;
+	AUTO_FREE char *root = unified_mount_point();
 	char link[sizeof("/proc/self/fd/-2147483648")], path[PATH_MAX] = "";
 
-	sonde_error_free(cgroup_mount_point(&root));
 	if (!root || !handle)
 		return NULL;
 	handle->handle_bytes = sizeof(id);

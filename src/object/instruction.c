@@ -47,6 +47,7 @@ enum {
 	X86_LENGTH_MAX = 15,
 	OPERAND_SIZE_PREFIX = 0x66,
 	ADDRESS_SIZE_PREFIX = 0x67,
+	LOCK_PREFIX = 0xf0,
 	REX_W = 0x48,
 	REX_W_MASK = 0xf8,
 	ESCAPE = 0x0f,
@@ -172,4 +173,12 @@ bool is_instruction_start(const struct object *object, u64 from, u64 address)
 	for (size_t length = 1; from < address && length; from += length)
 		length = instruction_length(object->arch, object_bytes_at(object, from));
 	return from == address;
+}
+
+bool is_locked_instruction(const struct object *object, u64 address)
+{
+	struct bytes code = object_bytes_at(object, address);
+
+	return (object->arch == ARCH_X86_64 || object->arch == ARCH_I386) && code.size &&
+	       code.data[0] == LOCK_PREFIX;
 }

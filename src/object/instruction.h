@@ -8,3 +8,6 @@ size_t x86_64_instruction_length(struct bytes code);
 
 /* Whether reading on from the instruction at `from` arrives at `address`. False if unknown. */
 bool is_instruction_start(const struct object *object, u64 from, u64 address);
+
+/* Whether it has x86's LOCK prefix. A uprobe cannot step over such an instruction. */
+bool is_locked_instruction(const struct object *object, u64 address);

@@ -39,6 +39,7 @@ struct sonde_error *place_in_file(const struct site_search *search, struct site 
 	site->address = address;
 	site->is_movable = binary_object(file->binary)->type != ET_EXEC;
 	attachment->binary = file->binary;
+	attachment->is_doubtful = is_locked_instruction(binary_object(file->binary), address);
 	attachment->place.path = file->path;
 	attachment->place.on_return = search->spec->kind == PROBE_URETPROBE;
 	if (!object_address_to_offset(binary_object(file->binary), address,

@@ -11,9 +11,10 @@
 
 /* What a site's `attachment` points at. */
 struct attachment {
-	struct hook_place place;    /* of a kprobe, uprobe or USDT probe; its pid is left to fill */
-	struct binary *binary;	    /* the file of that place */
-	struct source_site *source; /* what debug information says of it, or NULL */
+	struct hook_place place; /* of a kprobe, uprobe or USDT probe; its pid is left to fill */
+	bool is_doubtful; /* the kernel is likely to refuse the place, and any that go with it */
+	struct binary *binary;		/* the file of that place */
+	struct source_site *source;	/* what debug information says of it, or NULL */
 	struct btf_function function;	/* of fentry and fexit; a raw tracepoint has its name */
 	struct perf_event_attr counter; /* of a timer or an event */
 };

@@ -210,7 +210,9 @@ static struct sonde_error *trace_events(struct live *live)
 	state->is_running = true;
 	hooks_start_counters(&live->probes.hooks);
 
-	struct sonde_error *error = child_release(&live->child) ?: follow(live);
+	/* Whoever waits for our first line may rely on the probes being live, and it comes first.
+	 */
+	struct sonde_error *error = out_flush(&live->out) ?: child_release(&live->child) ?: follow(live);
 
 	state->is_running = false;
 	live->misses = probes_misses(&live->probes) - misses_before;
@@ -256,7 +258,6 @@ static struct sonde_error *run(struct live *live, int *status)
 	state->start_time = clock_ns(CLOCK_MONOTONIC);
 	state->command_pid = live->child.pid;
 	TRY(probes_run(&live->probes, PROBE_BEGIN));
-	/* Whoever waits for our first output may then rely on the probes being live. */
 	TRY(inbox_drain(&live->inbox, handle_record, live));
 	TRY(state->has_exited ? catch_up(live) : trace_events(live));
 	TRY(probes_run(&live->probes, PROBE_END));

@@ -49,7 +49,7 @@ static struct table_row *row_for(struct table *table, const u8 *key)
 	if (table->merges_by_text) {
 		struct out *text = out_reuse(&table->printer->message);
 
-		out_key(text, table->printer, table->map, key, ", ");
+		out_key(text, table->printer, table->map, key, (char[]){KEY_TEXT_SEPARATOR, 0});
 		identity = out_take(table->printer->out, text);
 	}
 

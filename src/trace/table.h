@@ -5,6 +5,9 @@
 #include "lang/aggregate.h"
 #include "trace/printer.h"
 
+/* Between the parts of a row's `key_text`. Text from the traced system has it escaped. */
+#define KEY_TEXT_SEPARATOR '\x1f'
+
 struct table_row {
 	const u8 *key;
 	const char *key_text;	/* if the table `merges_by_text` */

@@ -110,6 +110,18 @@ void out_text_result(struct out *out, const struct table_view *view, const struc
 	}
 }
 
+static void out_row_key(struct out *out, const struct table_view *view, const struct table_row *row)
+{
+	if (!row->key_text)
+		out_key(out, view->printer, view->map, row->key, ", ");
+	for (const char *at = row->key_text; at && *at; at++) {
+		if (*at == KEY_TEXT_SEPARATOR)
+			out_string(out, ", ");
+		else
+			out_char(out, *at);
+	}
+}
+
 void print_text_table(const struct table_view *view)
 {
 	const struct map *map = view->map;
@@ -122,10 +134,7 @@ void print_text_table(const struct table_view *view)
 		out_string(out, map->name);
 		if (map->key->field_count) {
 			out_char(out, '[');
-			if (row->key_text)
-				out_string(out, row->key_text);
-			else
-				out_key(out, view->printer, map, row->key, ", ");
+			out_row_key(out, view, row);
 			out_char(out, ']');
 		}
 		out_string(out, ": ");

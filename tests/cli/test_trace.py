@@ -127,6 +127,11 @@ def test_the_command_starts_only_for_a_real_run(script, flags, status):
     assert not Path("ran").exists()
 
 
+def test_begin_prints_before_the_command_does():
+    assert sonde("trace", "-e", "BEGIN { print(1); }", "-c", "echo 2").stdout == \
+        "Attaching 1 probe...\n1\n2\n\n\n"
+
+
 @pytest.mark.parametrize("probe, message", [
     ("tracepoint:sched:sched_swich", "did you mean 'sched:sched_switch'?"),
     ("tracepoint:scheduler:sched_switch", "did you mean 'sched:sched_switch'?"),
@@ -286,3 +291,11 @@ def test_traced_text_cannot_drive_a_terminal():
 def test_keys_that_read_alike_share_a_row(traced):
     assert maps_of(f'uprobe:{traced}:target {{ @[usym(reg("ip") + arg0)] = count(); }}',
                    "-c", f"{traced} calls 5") == {"@": {"target": 5}}
+
+
+def test_cgroups_by_id_and_by_path():
+    mounts = re.findall(r"^\S+ (\S+) cgroup2 ", Path("/proc/mounts").read_text(), re.M)
+    if not mounts:
+        pytest.skip("the version 2 cgroup file system is not mounted")
+    script = f'BEGIN {{ print(cgroup_path(cgroupid("{mounts[0]}"))); exit(); }}'
+    assert trace(script).stdout == "unified:/\n\n\n"

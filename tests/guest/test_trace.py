@@ -71,15 +71,14 @@ def test_samples_name_a_process_that_has_exited(guest, traced):
 
 def test_nothing_outlasts_kill_9(guest, traced):
     result = guest.shell(f"""
-        PROGRAM='bpf_prog_[0-9a-f]{{16}}'
-        alive() {{ cat /sys/kernel/tracing/enabled_functions; grep -E "$PROGRAM" /proc/kallsyms; }}
+        programs() {{ grep -F '[bpf]' /proc/kallsyms | grep bpf_prog_; }}
         sonde trace -e 'kprobe:vfs_read, kprobe:vfs_wri*, fentry:vfs_open, profile:hz:9,
             tracepoint:sched:sched_switch, uprobe:{traced}:target {{ @ = count(); }}' >out &
         until [ -s out ] || ! kill -0 $!; do usleep 20000; done
-        alive | grep -c 'bpf_prog_.*_sched_switch'
+        programs | grep -c _sched_switch
         kill -9 $!; wait
-        for try in $(seq 50); do [ -z "$(alive)" ] && break; usleep 200000; done
-        alive; cat /sys/kernel/tracing/[ku]probe_events""")
+        for try in $(seq 20); do sleep 1; left=$(programs) || break; done
+        echo -n "$left"; cd /sys/kernel/tracing; cat enabled_functions [ku]probe_events""")
     assert re.fullmatch(r"[1-9]\d*\n", result.stdout)
 
 
