@@ -62,6 +62,33 @@ static struct sonde_error *describe_calls(struct function *function, u32 index,
 	}
 }
 
+/*
+ * The last row at an address nearly always describes its instruction. Now and then it marks a
+ * statement of another function, and an earlier one is in the function that owns the instruction.
+ */
+static struct sonde_error *prefer_owners_row(const struct die *owner, struct line_table *lines,
+					     const struct line_row **row)
+{
+	struct attribute file, line;
+	const char *own_path, *path;
+
+	/* Another unit's files belong to another thread. */
+	if (!die_inherited(owner, DW_AT_decl_file, &file) || file.unit != owner->unit ||
+	    !die_inherited(owner, DW_AT_decl_line, &line))
+		return NULL;
+	TRY(line_table_path(lines, file.value, &own_path));
+	for (const struct line_row *at = *row; own_path; at--) {
+		TRY(line_table_path(lines, at->file, &path));
+		if (path && at->line >= line.value && !strcmp(path, own_path)) {
+			*row = at;
+			break;
+		}
+		if (!at->view)
+			break;
+	}
+	return NULL;
+}
+
 static struct sonde_error *answer(struct job *job, const struct query *query,
 				  enum source_detail detail)
 {
@@ -85,6 +112,11 @@ static struct sonde_error *answer(struct job *job, const struct query *query,
 	struct source_frame *frames = arena_array(&unit->arena, count, sizeof(*frames));
 
 	TRY_ALLOC(frames);
+	if (function && row && row->is_statement && row->view) {
+		struct die owner = function_instance_die(function, instance);
+
+		TRY(prefer_owners_row(&owner, lines, &row));
+	}
 	if (row) {
 		frames->line = row->line;
 		TRY(line_table_path(lines, row->file, &frames->file));

@@ -12,7 +12,7 @@
 #define CACHED_INFO_MIN (1 << 20)
 
 /* It changes with the format, and reads differently in the other byte order. */
-#define IMAGE_MAGIC 0x736f6e64654e4931ULL
+#define IMAGE_MAGIC 0x736f6e64654e4932ULL
 
 struct image_header {
 	u64 magic;

@@ -14,6 +14,7 @@ enum name_kind {
 	NAME_FUNCTION,
 	NAME_VARIABLE, /* outside any function */
 	NAME_RECORD, /* a struct, class or union; one definition for each size that the name has */
+	NAME_SOURCE, /* the root of each unit that has lines from a file; see is_indexed_source() */
 };
 
 struct name_entry {
@@ -23,7 +24,7 @@ struct name_entry {
 };
 
 enum {
-	NAME_KINDS = NAME_RECORD + 1
+	NAME_KINDS = NAME_SOURCE + 1
 };
 
 struct name_index {
@@ -44,6 +45,12 @@ void name_index_deinit(struct name_index *index);
 
 /* Functions and variables are indexed by this: a name without its template arguments. */
 struct span name_stem(const char *name);
+
+/* Files are indexed by their base names. Headers are not, since each is in most units. */
+static inline bool is_indexed_source(const char *name)
+{
+	return !ends_with(name, ".h");
+}
 
 /* Appends the entries whose name is `pattern`, or with `is_glob` matches it. */
 MUST_USE struct sonde_error *name_index_find(const struct name_index *index, enum name_kind kind,

@@ -1,6 +1,7 @@
 /* The pass that builds the name index. */
 #include "base/interner.h"
 #include "base/workers.h"
+#include "dwarf/lines.h"
 #include "dwarf/name_index.h"
 
 struct sighting {
@@ -106,6 +107,24 @@ static struct sonde_error *visit(struct unit_scan *scan, struct die_walk *walk)
 	}
 }
 
+static struct sonde_error *note_sources(struct unit_scan *scan, struct unit *unit)
+{
+	bool was_read = unit->skeleton->lines;
+	struct line_table *table;
+
+	TRY(unit_files(unit, &table));
+	vec_foreach(file, &table->files)
+		if (file->name && is_indexed_source(file->name))
+			TRY_ALLOC(vec_push(&scan->names->sightings,
+					   (struct sighting){basename(file->name),
+							     unit->root - unit->offset, 0,
+							     NAME_SOURCE}));
+	/* Memory that is used again is much cheaper than fresh pages. */
+	if (!was_read)
+		line_table_destroy(TAKE(unit->skeleton->lines));
+	return NULL;
+}
+
 static struct sonde_error *scan_unit(struct unit_scan *scan, struct unit *unit)
 {
 	struct die root;
@@ -120,7 +139,8 @@ static struct sonde_error *scan_unit(struct unit_scan *scan, struct unit *unit)
 	scan->is_c = unit_language(unit) == LANGUAGE_C;
 	while (die_walk_next(&walk))
 		TRY(visit(scan, &walk));
-	return die_walk_error(&walk);
+	TRY(die_walk_error(&walk));
+	return note_sources(scan, unit);
 }
 
 static struct sonde_error *scan_job(void *context, size_t job, unsigned worker)
@@ -152,14 +172,14 @@ static void merger_deinit(struct merger *merger)
 static struct sonde_error *number_name(struct merger *merger, const struct sighting *sighting,
 				       u32 *number)
 {
-	bool is_record = sighting->kind == NAME_RECORD;
-	u64 key = (u64)(uintptr_t)sighting->name << 1 | is_record;
+	bool is_whole = sighting->kind == NAME_RECORD || sighting->kind == NAME_SOURCE;
+	u64 key = (u64)(uintptr_t)sighting->name << 1 | is_whole;
 
 	*number = intmap_get(&merger->numbers, key) - 1;
 	if (*number != INTERNER_NONE)
 		return NULL;
 
-	struct span name = is_record ? span_of(sighting->name) : name_stem(sighting->name);
+	struct span name = is_whole ? span_of(sighting->name) : name_stem(sighting->name);
 
 	*number = interner_add(&merger->names, name.text, name.length);
 	TRY_ALLOC(*number < UINT32_MAX / NAME_KINDS &&

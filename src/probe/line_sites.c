@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
+#include "base/interner.h"
 #include "base/workers.h"
 #include "dwarf/lines.h"
 #include "probe/names.h"
@@ -106,41 +107,37 @@ struct file_row {
 };
 
 struct unit_rows {
+	struct unit *unit;
 	VEC(struct file_row) rows;
 	struct sonde_error *damage;
 };
 
 struct file_search {
-	struct debug_info *debug;
 	const char *file;
-	struct unit_rows *units;
+	const char *base_name; /* NULL if the file is a glob */
+	VEC(struct unit_rows) units;
 };
 
-/* Joining every path of every unit would take longer than all the rest. */
-static bool may_be_file(const char *pattern, const char *name)
-{
-	return name && (!strcmp(basename(pattern), basename(name)) || strpbrk(pattern, "*?["));
-}
-
-static struct sonde_error *find_rows(struct unit *unit, const char *pattern,
-				     struct unit_rows *found)
+static struct sonde_error *find_rows(const struct file_search *search, struct unit_rows *found)
 {
 	AUTO_VEC VEC(bool) is_wanted = {0};
 	struct line_table *table;
 
-	TRY(unit_files(unit, &table));
+	TRY(unit_files(found->unit, &table));
 	for (size_t i = 0; i < table->files.count; i++) {
-		const char *path = NULL;
+		const char *name = table->files.items[i].name, *path = NULL;
 
-		if (may_be_file(pattern, table->files.items[i].name))
+		/* Joining every path of every unit would take longer than all the rest. */
+		if (name && (!search->base_name || ends_with(name, search->base_name)))
 			TRY(line_table_path(table, i, &path));
-		if (path && path_matches(pattern, path)) {
+		if (path && path_matches(search->file, path)) {
 			TRY_ALLOC(vec_extend_to(&is_wanted, i + 1));
 			is_wanted.items[i] = true;
 		}
 	}
-	if (is_wanted.count)
-		TRY(unit_lines(unit, &table));
+	if (!is_wanted.count)
+		return NULL;
+	TRY(unit_lines(found->unit, &table));
 	vec_foreach(row, &table->rows)
 		if (row->file < is_wanted.count && is_wanted.items[row->file] && row->is_statement)
 			TRY_ALLOC(
@@ -152,18 +149,33 @@ static struct sonde_error *find_rows_job(void *context, size_t job, UNUSED unsig
 {
 	struct file_search *search = context;
 
-	search->units[job].damage = find_rows(&search->debug->file->units.items[job], search->file,
-					      &search->units[job]);
+	search->units.items[job].damage = find_rows(search, &search->units.items[job]);
+	return NULL;
+}
+
+static struct sonde_error *choose_units(struct probe_target *target, struct file_search *search)
+{
+	AUTO_VEC die_list roots = {0};
+
+	if (!search->base_name || !is_indexed_source(search->base_name)) {
+		vec_foreach(unit, &target->debug->file->units)
+			TRY_ALLOC(vec_push(&search->units, (struct unit_rows){.unit = unit}));
+		return NULL;
+	}
+	TRY(target_find_entries(target, NAME_SOURCE, search->base_name, false, &roots));
+	vec_foreach(root, &roots)
+		if (root == roots.items || root->unit != root[-1].unit)
+			TRY_ALLOC(vec_push(&search->units, (struct unit_rows){.unit = root->unit}));
 	return NULL;
 }
 
 static void file_search_deinit(struct file_search *search)
 {
-	for (size_t i = 0; search->units && i < search->debug->file->units.count; i++) {
-		vec_deinit(&search->units[i].rows);
-		sonde_error_free(search->units[i].damage);
+	vec_foreach(unit, &search->units) {
+		vec_deinit(&unit->rows);
+		sonde_error_free(unit->damage);
 	}
-	free(search->units);
+	vec_deinit(&search->units);
 }
 
 /* Widens a range to the nearest lines with rows. Their functions may hold lines that have none. */
@@ -171,8 +183,8 @@ static void widen(const struct file_search *search, u32 *first, u32 *last)
 {
 	u32 below = 0, above = LINE_LAST;
 
-	for (size_t i = 0; i < search->debug->file->units.count; i++) {
-		vec_foreach(row, &search->units[i].rows) {
+	vec_foreach(unit, &search->units) {
+		vec_foreach(row, &unit->rows) {
 			if (row->line < *first)
 				below = MAX(below, row->line);
 			if (row->line > *last)
@@ -205,17 +217,19 @@ static struct sonde_error *add_function_at(struct probe_target *target, u64 addr
 static struct sonde_error *find_in_file(struct probe_target *target,
 					const struct probe_point *point, probe_site_list *sites)
 {
-	size_t count = target->debug->file->units.count;
-	CLEANUP(file_search_deinit) struct file_search search = {target->debug, point->file, NULL};
+	CLEANUP(file_search_deinit)
+	struct file_search search = {
+		.file = point->file,
+		.base_name = has_wildcards(point->file) ? NULL : basename(point->file)};
 	CLEANUP(intmap_deinit) struct intmap seen = {0};
 	u32 first = point->first_line, last = point->last_line;
 
-	TRY_ALLOC(search.units = calloc(count + 1, sizeof(*search.units)));
-	TRY(workers_run(workers_available(), count, find_rows_job, &search));
+	TRY(choose_units(target, &search));
+	TRY(workers_run(workers_available(), search.units.count, find_rows_job, &search));
 	widen(&search, &first, &last);
-	for (size_t i = 0; i < count; i++) {
-		TRY(debug_info_tolerate(target->debug, TAKE(search.units[i].damage)));
-		vec_foreach(row, &search.units[i].rows)
+	vec_foreach(unit, &search.units) {
+		TRY(debug_info_tolerate(target->debug, TAKE(unit->damage)));
+		vec_foreach(row, &unit->rows)
 			if (row->line >= first && row->line <= last)
 				TRY(add_function_at(target, row->address, point->file, &seen,
 						    sites));
@@ -242,19 +256,29 @@ static bool line_as_in(const struct probe_target *target, const struct probe_poi
 	return !point->function || site_relative_line(target, site, line);
 }
 
-/* Inlined copies have no row for the opening brace, so its line stands for the entry. */
-static u32 line_meant(const struct probe_target *target, const struct probe_point *point,
-		      const probe_site_list *sites)
+static u64 source_function_key(const struct copy *copy)
+{
+	return copy->file ? hash_bytes(copy->file, strlen(copy->file)) + copy->line : 0;
+}
+
+/*
+ * Inlined copies have no row for the opening brace, so its line stands for their entries. Finds the
+ * source functions in which that is the point's line.
+ */
+static struct sonde_error *find_openings(const struct probe_target *target,
+					 const struct probe_point *point,
+					 const probe_site_list *sites, struct intmap *openings)
 {
 	u32 line;
 
 	vec_foreach(site, sites)
-		if (line_as_in(target, point, site, &line) && line == point->first_line &&
-		    !site->instance && !site->view &&
+		if (!site->instance && !site->view &&
 		    site_copy(target, site)->entry == site->address &&
-		    site_relative_line(target, site, &line))
-			return point->first_line - line;
-	return point->first_line;
+		    site_relative_line(target, site, &line) &&
+		    line_as_in(target, point, site, &line) && line == point->first_line)
+			TRY_ALLOC(intmap_put(openings, source_function_key(site_copy(target, site)),
+					     true));
+	return NULL;
 }
 
 static struct sonde_error *keep_line(struct probe_target *target, const struct probe_point *point,
@@ -263,12 +287,18 @@ static struct sonde_error *keep_line(struct probe_target *target, const struct p
 	const char *place = point->function ?: point->file;
 	s64 below = -1, above = LINE_LAST;
 	size_t kept = 0;
-	u32 line, meant = line_meant(target, point, sites);
+	u32 line;
+	CLEANUP(intmap_deinit) struct intmap openings = {0};
 
+	TRY(find_openings(target, point, sites, &openings));
 	vec_foreach(site, sites) {
+		const struct copy *copy = site_copy(target, site);
+
 		if (!line_as_in(target, point, site, &line))
 			continue;
-		if (line == point->first_line || line == meant)
+		if (intmap_get(&openings, source_function_key(copy))
+			    ? is_defining_line(copy, site->file, site->line)
+			    : line == point->first_line)
 			sites->items[kept++] = *site;
 		else if (line < point->first_line)
 			below = MAX(below, line);

@@ -7,7 +7,6 @@
 #include "object/demangle.h"
 
 #define ANONYMOUS "(anonymous namespace)::"
-#define GLOB_CHARACTERS "*?["
 
 static bool is_word_character(char character)
 {
@@ -119,8 +118,7 @@ static struct sonde_error *read_pattern(struct arena *arena, const char *text,
 	TRY_ALLOC(bare && out_text(&out) && (pattern->path = arena_strdup(arena, out_text(&out))));
 	pattern->stem = last_part(bare);
 	pattern->has_templates = strcmp(bare, pattern->path) != 0;
-	pattern->is_glob =
-		strpbrk(bare, GLOB_CHARACTERS) && !operator_length(pattern->stem, pattern->stem);
+	pattern->is_glob = has_wildcards(bare) && !operator_length(pattern->stem, pattern->stem);
 	if (!*parameters)
 		return NULL;
 	out.size = 0;
@@ -300,7 +298,7 @@ bool path_matches(const char *pattern, const char *path)
 {
 	struct span wanted = span_of(pattern), found = span_of(path), part;
 
-	if (strpbrk(pattern, GLOB_CHARACTERS))
+	if (has_wildcards(pattern))
 		for (const char *tail = path; tail; tail = strchr(tail + 1, '/'))
 			if (!*tail || !fnmatch(pattern, tail, 0) ||
 			    !fnmatch(pattern, tail + (*tail == '/'), 0))

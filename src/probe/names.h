@@ -40,6 +40,11 @@ bool symbol_is_piece(const char *symbol);
 /* Whether the pattern, which may be a glob, is the path or its last few parts. */
 bool path_matches(const char *pattern, const char *path);
 
+static inline bool has_wildcards(const char *text)
+{
+	return strpbrk(text, "*?[");
+}
+
 bool is_identifier(const char *text);
 
 /* The length of a name such as "operator<<" at `at`, which lies within `text`; or 0. */

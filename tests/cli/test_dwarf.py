@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SONDE, WORKLOADS, need, run, workload
+from support import SONDE, USER_HOME, WORKLOADS, need, run, workload
 
 SYMBOLIZE = SONDE.parent / "tests/drivers/symbolize"
 C, CXX = "dwarf/calculator.c", "dwarf/containers.cc"
@@ -96,7 +96,7 @@ def test_cxx_with_a_discarded_function(compiler, flags):
 
 def test_rust():
     run(need("rustc"), "-O", "-g", WORKLOADS / "dwarf/shapes.rs", "-o", "shapes",
-        env={**os.environ, "HOME": str(Path("~root").expanduser())})
+        env={**os.environ, "HOME": str(USER_HOME)})
     assert_agrees("shapes")
 
 
@@ -140,6 +140,17 @@ def test_zstd_sections_in_a_separate_file():
     run("objcopy", "--only-keep-debug", "--compress-debug-sections=zstd", reference, "p.debug")
     run("objcopy", "--strip-all", "--add-gnu-debuglink=p.debug", reference, "p")
     assert_agrees("p", reference)
+
+
+def test_the_line_is_in_the_function_that_owns_the_instruction():
+    """Where the last row at an address is another function's, llvm-symbolizer gives that one."""
+    Path("marked.c").write_text("""int before;
+        int main(void) {
+            __asm__(".loc 1 3\\n .loc 1 1\\n here: nop");
+        }""")
+    run("gcc", "-g", "marked.c", "-o", "marked")
+    address = int(re.search(r"(\w+) t here", run("nm", "marked").stdout)[1], 16)
+    assert ours("marked", [address]) == [[(None, str(Path("marked.c").resolve()), 3)]]
 
 
 def test_every_way_of_asking_agrees():

@@ -204,8 +204,8 @@ __attribute__((noinline)) void sort(long *values, int count)
 	}
 }
 
-__attribute__((noinline)) long clamp(struct bounds bounds, long value, signed char bias, short scale,
-				     int fifth, int sixth, int seventh)
+__attribute__((noinline)) long clamp(struct bounds bounds, long value, signed char bias,
+				     short scale, int fifth, int sixth, int seventh)
 {
 	long scaled = value * scale + bias;
 
