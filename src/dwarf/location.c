@@ -115,8 +115,14 @@ static struct sonde_error *pick_from_list(const struct attribute *list, u64 view
 	while (next_entry(&reader, &expression)) {
 		if (reader.is_default ? !fallback.data : holds(&reader, stop->address, VIEW_LAST))
 			fallback = expression;
-		if (!reader.is_default && holds(&reader, stop->address, stop->view))
-			return location_evaluate(unit, expression, stop, location);
+		if (reader.is_default || !holds(&reader, stop->address, stop->view))
+			continue;
+		TRY(location_evaluate(unit, expression, stop, location));
+		/* gcc may name a stack slot for such a moment, and schedule the store after it. */
+		if (reader.start == reader.end && location->kind == LOCATION_MEMORY &&
+		    location->uses_cfa)
+			*location = (struct location){.absence = ABSENT_HERE};
+		return NULL;
 	}
 	if (reader.cursor.failed)
 		return unit_damaged(unit, "location list", cursor_offset(&reader.cursor));

@@ -1,8 +1,14 @@
 #include "dwarf/outline.h"
 
 #include "base/text.h"
+#include "dwarf/jumps.h"
 #include "dwarf/lines.h"
 #include "dwarf/ranges.h"
+
+enum {
+	/* How far from a statement's start its own test is looked for. */
+	TEST_DISTANCE_MAX = 48
+};
 
 struct builder {
 	struct outline *outline;
@@ -19,6 +25,17 @@ bool instance_entry(const struct function *function, u32 instance, u64 *address,
 
 	*view = is_marked ? die_number_or(&die, DW_AT_GNU_entry_view, 0) : VIEW_LAST;
 	return die_entry_address(&die, address);
+}
+
+bool instance_is_scattered(const struct function *function, u32 instance)
+{
+	struct die die = function_instance_die(function, instance);
+	struct range_reader ranges = die_ranges(&die);
+	size_t empty = 0, full = 0;
+
+	while (range_next(&ranges))
+		++*(ranges.start == ranges.end ? &empty : &full);
+	return instance && (empty > 1 || full > 1) && unit_is_from_gcc(die.unit);
 }
 
 static u64 inherited_number(const struct die *die, u16 name)
@@ -250,13 +267,38 @@ static void unmark_macros(struct builder *builder)
 }
 
 /*
+ * Where gcc knows a test's result on one path, it leaves only the markers there, just before the
+ * place that the real test jumps to. A probe on them would count that jump as a second run.
+ */
+static bool is_jumped_to_from(const struct builder *builder, const struct statement *duplicate,
+			      const struct statement *original)
+{
+	const struct function *function = builder->outline->function;
+	const struct object *code = binary_object(function->die.unit->file->info->binary);
+	bool is_entry = original->line == builder->outline->copies.items[original->copy].line;
+
+	for (u64 at = original->address; at - original->address < TEST_DISTANCE_MAX; at++) {
+		if (!reads_as_jump(code, at, duplicate->address))
+			continue;
+
+		const struct line_row *row = line_table_row_at(builder->lines, at);
+
+		if (function_instance_at(function, at) == original->copy &&
+		    (is_entry || (row && row->line == original->line)))
+			return true;
+	}
+	return false;
+}
+
+/*
  * Picks the starts among the statements of one line in one copy. The optimiser duplicates code, so
  * with markers every copy of the line's first statement is a start. Without them a duplicate looks
  * like the rest of the line, and the lowest address must do, as it does for a debugger.
  */
-static struct sonde_error *pick_starts(struct outline *outline, const struct statement *line,
+static struct sonde_error *pick_starts(struct builder *builder, const struct statement *line,
 				       size_t count)
 {
+	struct outline *outline = builder->outline;
 	const struct statement *first = NULL;
 	u16 column = UINT16_MAX;
 
@@ -271,9 +313,16 @@ static struct sonde_error *pick_starts(struct outline *outline, const struct sta
 			vec_push(&outline->starts, outline->has_markers && first ? *first : *line));
 		return NULL;
 	}
+
+	size_t before = outline->starts.count;
+
 	for (size_t i = 0; i < count; i++)
-		if (line[i].column == column)
+		if (line[i].column == column &&
+		    (outline->starts.count == before ||
+		     !is_jumped_to_from(builder, &line[i], &vec_last(&outline->starts))))
 			TRY_ALLOC(vec_push(&outline->starts, line[i]));
+	for (size_t i = before; i < outline->starts.count; i++)
+		outline->starts.items[i].is_duplicated = outline->starts.count - before > 1;
 	return NULL;
 }
 
@@ -287,7 +336,7 @@ static struct sonde_error *find_starts(struct builder *builder)
 	for (size_t first = 0, end = 0; first < count; first = end) {
 		while (end < count && !compare_lines(&statements[first], &statements[end]))
 			end++;
-		TRY(pick_starts(builder->outline, &statements[first], end - first));
+		TRY(pick_starts(builder, &statements[first], end - first));
 	}
 	vec_sort(&builder->outline->starts, compare_moments);
 	return NULL;

@@ -24,7 +24,8 @@ struct statement {
 	const char *file;
 	u32 line;
 	u16 column;
-	bool is_call; /* no row, but the entry of a call that was inlined on this line */
+	bool is_call;	    /* no row, but the entry of a call that was inlined on this line */
+	bool is_duplicated; /* its line has other starts in this copy */
 };
 
 struct outline {
@@ -42,6 +43,9 @@ void outline_deinit(struct outline *outline);
 /* Where an instance is entered. False if it left no code. */
 MUST_USE bool instance_entry(const struct function *function, u32 instance, u64 *address,
 			     u32 *view);
+
+/* Whether gcc may have duplicated an inlined call's entry. Only an outline can say that it did. */
+bool instance_is_scattered(const struct function *function, u32 instance);
 
 /* gcc may split a function, then inline the second part into the first. That is not a call. */
 bool instance_is_continuation(const struct function *function, u32 instance);

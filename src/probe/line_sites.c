@@ -40,6 +40,44 @@ static struct sonde_error *add_entry(struct probe_target *target, const struct o
 			sites);
 }
 
+/* DWARF gives an inlined call one entry, but gcc marks each duplicate on the defining line. */
+static bool is_further_entry(const struct probe_target *target, const struct outline *outline,
+			     const struct statement *start)
+{
+	const struct copy *copy = &outline->copies.items[start->copy];
+
+	return start->copy && start->is_duplicated && start->address != copy->entry &&
+	       is_defining_line(copy, start->file, start->line) &&
+	       instance_is_scattered(outline->function, start->copy) &&
+	       !instance_is_piece(target, outline->function, start->copy);
+}
+
+static struct sonde_error *add_start(struct probe_target *target, struct function *function,
+				     const struct statement *start, probe_site_list *sites)
+{
+	return add_site(target,
+			(struct probe_site){start->address, start->view, .function = function,
+					    start->copy, start->file, start->line},
+			sites);
+}
+
+struct sonde_error *add_further_entries(struct probe_target *target, probe_site_list *entries)
+{
+	for (size_t i = entries->count; i--;) {
+		struct probe_site entry = entries->items[i];
+		const struct outline *outline;
+
+		if (!entry.instance || !instance_is_scattered(entry.function, entry.instance))
+			continue;
+		TRY(target_outline(target, entry.function, &outline));
+		vec_foreach(start, &outline->starts)
+			if (start->copy == entry.instance &&
+			    is_further_entry(target, outline, start))
+				TRY(add_start(target, entry.function, start, entries));
+	}
+	return NULL;
+}
+
 /* A piece of a function opens with a row for the function's brace, which has been passed. */
 static bool is_opening_of_piece(const struct probe_target *target, const struct statement *start)
 {
@@ -59,15 +97,12 @@ struct sonde_error *add_line_sites(struct probe_target *target, struct function 
 		if (instance == INSTANCE_NONE || instance == i)
 			TRY(add_entry(target, outline, i, sites));
 	vec_foreach(start, &outline->starts) {
-		if ((instance != INSTANCE_NONE && start->copy != instance) ||
-		    is_defining_line(&outline->copies.items[start->copy], start->file,
-				     start->line) ||
-		    is_opening_of_piece(target, start))
+		if (instance != INSTANCE_NONE && start->copy != instance)
 			continue;
-		TRY(add_site(target,
-			     (struct probe_site){start->address, start->view, .function = function,
-						 start->copy, start->file, start->line},
-			     sites));
+		if (is_defining_line(&outline->copies.items[start->copy], start->file, start->line)
+			    ? is_further_entry(target, outline, start)
+			    : !is_opening_of_piece(target, start))
+			TRY(add_start(target, function, start, sites));
 	}
 	return NULL;
 }

@@ -216,7 +216,7 @@ static struct sonde_error *find_functions(struct probe_target *target, const cha
 	size_t count;
 	const struct symbol *symbols = symbols_all(target->symbols, &count);
 
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	for (const struct symbol *symbol = symbols; count--; symbol++) {
 		if (symbol->kind != SYMBOL_FUNCTION || !target_owns_symbol(target, symbol))
 			continue;
 		text.size = 0;

@@ -172,6 +172,7 @@ static struct sonde_error *find_event(struct planner *planner, const struct prob
 	if (is_new) {
 		TRY(remember(&planner->names, event.name, &ignored, &is_new_name));
 		event.is_variant = !is_new_name;
+		event.starts_request = !number;
 		TRY_ALLOC(event.description = describe(planner, subject, is_as_written));
 		TRY_ALLOC(vec_push(&plan->events, event));
 	}
@@ -222,7 +223,7 @@ static struct sonde_error *count_namesakes(struct planner *planner, const probe_
 	vec_foreach(site, sites)
 		if (site->symbol)
 			TRY_ALLOC(intmap_put(&planner->namesakes, name_key(site->symbol), 1));
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	for (const struct symbol *symbol = symbols; count--; symbol++) {
 		u64 key = name_key(symbol), seen = intmap_get(&planner->namesakes, key);
 
 		if (seen || target->module || symbol->module)

@@ -21,6 +21,7 @@ struct planned_event {
 	bool is_kernel, is_return;
 	/* It takes the sites that an earlier event of the same name cannot, so it gets a number. */
 	bool is_variant;
+	bool starts_request;	 /* it is the first event of one */
 	const char *description; /* "work:4 in /bin/app with len" */
 	VEC(struct planned_site) sites;
 };

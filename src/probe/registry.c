@@ -178,25 +178,39 @@ bool probe_registry_take_back(const struct probe_registry *registry, struct prob
 	return is_clean;
 }
 
-struct sonde_error *probe_registry_add(const struct probe_registry *registry,
-				       struct probe_plan *plan, const struct warning_sink *warnings)
+/* Adds the events from *next up to those of another request. */
+static struct sonde_error *add_request(const struct probe_registry *registry,
+				       struct probe_plan *plan, size_t *next,
+				       const struct warning_sink *warnings)
 {
 	struct refusals refusals = {0};
 
-	vec_foreach(event, &plan->events) {
-		struct sonde_error *error = add_event(registry, event, &refusals);
+	do {
+		struct sonde_error *error =
+			add_event(registry, &plan->events.items[*next], &refusals);
 
 		if (error) {
 			sonde_error_free(refusals.first);
-			probe_registry_take_back(registry, plan, warnings);
 			return error;
 		}
-	}
+	} while (++*next < plan->events.count && !plan->events.items[*next].starts_request);
 	if (!refusals.added)
 		return refusals.first;
 	warning_from(warnings, error_wrap(refusals.first, "%zu of %zu sites are left out",
 					  refusals.refused, refusals.refused + refusals.added));
 	return NULL;
+}
+
+struct sonde_error *probe_registry_add(const struct probe_registry *registry,
+				       struct probe_plan *plan, const struct warning_sink *warnings)
+{
+	struct sonde_error *error = NULL;
+
+	for (size_t next = 0; next < plan->events.count && !error;)
+		error = add_request(registry, plan, &next, warnings);
+	if (error)
+		probe_registry_take_back(registry, plan, warnings);
+	return error;
 }
 
 bool registered_probe_matches(const struct registered_probe *probe, const char *filter)

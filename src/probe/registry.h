@@ -30,7 +30,7 @@ MUST_USE struct sonde_error *probe_registry_name(const struct probe_registry *re
 
 /*
  * Adds all the events, or on failure leaves none. The exception is a site that the kernel forbids
- * in its own code: that is passed over with a warning, if the plan has others.
+ * in its own code: that is passed over with a warning, if its request has others.
  */
 MUST_USE struct sonde_error *probe_registry_add(const struct probe_registry *registry,
 						struct probe_plan *plan,

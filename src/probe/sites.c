@@ -153,7 +153,7 @@ static struct sonde_error *add_copies_from_symbols(struct copy_search *search)
 	vec_foreach(copy, search->copies)
 		if (!copy->instance)
 			TRY_ALLOC(intmap_put(&entries, copy->address, true));
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+	for (const struct symbol *symbol = symbols; count--; symbol++) {
 		if (!name_matches_symbol(&search->name, symbol->name) || !is_code(target, symbol) ||
 		    !target_owns_symbol(target, symbol) || intmap_get(&entries, symbol->start))
 			continue;
@@ -350,7 +350,8 @@ static struct sonde_error *find_unsorted(struct probe_target *target,
 {
 	switch (point->kind) {
 	case POINT_ENTRY:
-		return find_copies(target, point, false, sites);
+		TRY(find_copies(target, point, false, sites));
+		return add_further_entries(target, sites);
 	case POINT_RETURN:
 		return find_returns(target, point, sites);
 	case POINT_OFFSET:

@@ -52,6 +52,10 @@ MUST_USE struct sonde_error *find_copies(struct probe_target *target,
 					 const struct probe_point *point, bool with_pieces,
 					 probe_site_list *copies);
 
+/* Adds the duplicates that the optimiser made of any of these entries. */
+MUST_USE struct sonde_error *add_further_entries(struct probe_target *target,
+						 probe_site_list *entries);
+
 /* Whether an instance goes on with a call that began elsewhere. */
 bool instance_is_piece(const struct probe_target *target, const struct function *function,
 		       u32 instance);

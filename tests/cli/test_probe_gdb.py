@@ -74,6 +74,7 @@ def test_optimised_lines_fire_as_often_as_unoptimised_ones():
                         for level in ("-O0", "-O2"))
     shared = plain.keys() & optimised.keys()
     assert len(shared) > 80
-    assert not {point for point in shared if optimised[point] < plain[point]}
+    # Calls of peek() that gcc merged into one are the only hits that go missing.
+    assert {point for point in shared if optimised[point] < plain[point]} <= {"peek:2"}
     # A statement that left no instruction, just before a jump's target, fires on that path too.
     assert sum(optimised[point] > plain[point] for point in shared) < len(shared) / 10

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from probes import added, case, definitions, hits, listed, offsets, refusal
-from support import USER_HOME, WORKLOADS, need, run, sonde
+from support import USER_HOME, WORKLOADS, need, run, sonde, workload
 
 NEEDS_TRACE = "'sonde trace' can compute"
 
@@ -30,8 +30,8 @@ def test_every_inlined_copy():
 def test_clones_and_pieces():
     program = case("clones.c")
     assert hits(program, "guard v", "guard:3 v", "sum%return $retval", "mul%return $retval",
-                "mul k v", "split v", "split:1", "split:4 v") == \
-        [[1, -2], [-2], [7], [35, 42], [(7, 5), (7, 6)], [5, ()], [(), ()], [205]]
+                "mul k v", "split v", "split:1", "split:2", "split:4 v") == \
+        [[1, -2], [-2], [7], [35, 42], [(7, 5), (7, 6)], [5, ()], [(), ()], [(), ()], [205]]
     assert "@<guard.cold+0>" in sonde("probe", "-x", program, "-V", "guard:3").stdout
     assert "this clone of the function is not passed it" in refusal(program, "sum p->a")
     assert "also inlined in 2 places" in sonde("probe", "-x", program, "-D", "split%return").stderr
@@ -149,7 +149,14 @@ def test_each_fires_once_with_the_value_that_the_source_has(compiler, level):
 
 
 def test_a_value_is_that_of_the_moment_not_of_the_address():
-    assert hits(awkward("-O2"), "overwrite v", "overwrite:3 v") == [[11], [5]]
+    program = awkward("-O2")
+    assert hits(program, "overwrite v", "overwrite:3 v") == [[11], [5]]
+    assert "unavailable here" in refusal(program, "replace v")
+
+
+def test_an_inlined_entry_that_was_duplicated():
+    program = workload("dwarf/calculator.c")
+    assert offsets(program, "peek") == offsets(program, "peek:0") == offsets(program, "peek:2")
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

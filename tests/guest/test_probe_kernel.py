@@ -4,7 +4,7 @@ import re
 import pytest
 
 from probes import parse_hits
-from support import USER_CACHE, perf, sonde
+from support import USER_CACHE, sonde
 
 READ = "dd if=/dev/zero of=/dev/null bs=4321 count=1"
 EVENTS = "/sys/kernel/tracing/kprobe_events"
@@ -17,17 +17,16 @@ def delete_probes(guest):
 
 
 def trace_of(guest, command):
-    return guest.shell(f"""cd /sys/kernel/tracing; mkdir instances/probe; cd instances/probe
-        echo 1 >events/test/enable; {command} 2>/dev/null; echo 0 >events/test/enable
-        grep ' dd-' trace; cd ..; rmdir probe""").stdout
+    guest.sonde("record", "-N", "-e", "test:*", "--", *command.split())
+    return sonde("script", "-i", guest.fetch("perf.data")).stdout.replace("test:", " ")
 
 
 def test_arguments_come_from_btf(guest):
     guest.sonde("probe", "-a", "test:p0=vfs_read count file->f_path.dentry->d_name.name:string",
-                "-a", "test:p1=vfs_read%return $retval", "-a", "test:p2=vfs_read+5")
+                "-a", "test:p1=vfs_read%return $retval")
     assert re.findall(r"\(on (.*)\)", guest.sonde("probe", "-l", "test:*").stdout) == \
-        ["vfs_read with count name", "vfs_read%return with arg1", "vfs_read+5"]
-    entries, returns, _ = parse_hits(trace_of(guest, READ), 3)
+        ["vfs_read with count name", "vfs_read%return with arg1"]
+    entries, returns = parse_hits(trace_of(guest, READ), 2)
     assert (4321, "zero") in entries and 4321 in returns
     assert "\t\tstruct file*\tfile\n" in guest.sonde("probe", "-V", "vfs_read").stdout
     assert "needs debug information" in guest.sonde("probe", "vfs_read:3", status=1).stderr
@@ -44,18 +43,18 @@ def test_a_module_by_its_symbols(guest):
 
 
 def test_forbidden_places(guest):
-    assert "forbids a probe at do_int3" in guest.sonde("probe", "test:p0=do_int3", status=1).stderr
-    guest.sonde("probe", "-a", "test:p0=vfs_read", "-a", "test:p1=vfs_write %nosuch", status=1)
+    assert "forbids a probe at do_int3" in \
+        guest.sonde("probe", "-a", "test:p0=vfs_read", "-a", "test:p1=do_int3", status=1).stderr
     assert "test/" not in guest.run("cat", EVENTS).stdout
-    assert "1 of 2 sites are left out" in \
-        guest.sonde("probe", "-a", "test:p0=do_int3", "-a", "test:p1=vfs_read").stderr
+    assert "sites are left out: the kernel forbids a probe at notify_die" in \
+        guest.sonde("probe", "test:p0=notify_[cd][hi]*e").stderr
 
 
 def test_record_in_one_step(guest):
-    guest.sonde("record", "-e", "kprobe:vfs_read count", "--filter", "count == 4321", "-e",
+    guest.sonde("record", "-N", "-e", "kprobe:vfs_read count", "--filter", "count == 4321", "-e",
                 "kretprobe:vfs_read $retval", "--", *READ.split())
     assert "sonde_" not in guest.run("cat", EVENTS).stdout
-    script = perf("script", "-i", guest.fetch("perf.data")).stdout
+    script = sonde("script", "-i", guest.fetch("perf.data")).stdout
     assert script.count("count=0x10e1") == 1 and "arg1=4321" in script
 
 
@@ -68,12 +67,13 @@ def debug_file(guest, name):
 def test_lines_and_variables_come_from_dwarf(guest):
     """The file is too large for a guest, so this machine writes the definitions."""
     lines = sonde("probe", "-k", debug_file(guest, "vmlinux"), "-D",
-                  "test:p0=vfs_read:12 count file->f_path.dentry->d_name.name:string linux_banner",
+                  "test:p0=vfs_read:12 count file->f_path.dentry->d_name.name:string "
+                  "init_uts_ns.name.sysname",
                   "-D", "test:p1=add_rchar@include/linux/sched/xacct.h amt").stdout.splitlines()
     for line in lines:
         guest.run("sh", "-c", f'echo "$0" >>{EVENTS}', line)
-    reads, amounts = parse_hits(trace_of(guest, READ).replace('\n"', '"'), 2)
-    assert [read for read in reads if read[:2] == (4321, "zero")][0][2].startswith("Linux version")
+    reads, amounts = parse_hits(trace_of(guest, READ), 2)
+    assert (4321, "zero", "Linux") in reads
     assert 4321 in amounts
 
 

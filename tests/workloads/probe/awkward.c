@@ -36,10 +36,22 @@ static inline __attribute__((always_inline)) void overwrite(int v)
 	sink = v;
 }
 
+static inline __attribute__((always_inline)) void replace(int v)
+{
+	v = 5;
+	sink = v;
+}
+
+KEEP void stores_late(int v)
+{
+	replace(v);
+	escape(&v);
+}
+
 KEEP void macros(int v)
 {
 	overwrite(v);
-	TWICE(escape(&v));
+	TWICE(escape(0));
 	for (int i = 0; i < 3; i++)
 		escape((char *)0 + i);
 }
@@ -71,6 +83,7 @@ int main(int argc, char **argv)
 	exported = 23;
 	count_down(argc + 2);
 	address_taken(argc + 6, (struct pair){argc + 7, argc + 8});
+	stores_late(argc);
 	macros(argc + 10);
 	shadows(argc);
 	reach(make_opaque(), &tight, argc, argc, argc, argc, argc + 76);

@@ -1,0 +1,7 @@
+/* Recognises direct jumps, on x86 and arm64. */
+#pragma once
+
+#include "object/object.h"
+
+/* Whether the bytes at `from` read as a jump to `to`. On x86 no instruction need start there. */
+bool reads_as_jump(const struct object *code, u64 from, u64 to);
