@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "object/host.h"
@@ -80,10 +81,15 @@ struct sonde_error *probe_target_open_program(const struct probe_options *option
 {
 	AUTO(probe_target) struct probe_target *target = create(options);
 	AUTO_FREE char *absolute = realpath(path, NULL);
+	struct stat given, resolved;
 
-	if (!absolute)
+	if (stat(path, &given))
 		return error_system(errno, "%s", path);
-	TRY_ALLOC(target && (target->path = arena_strdup(&target->arena, absolute)));
+	/* A link under /proc can lead to a deleted file, or to one in another mount namespace. */
+	if (absolute && !stat(absolute, &resolved) && resolved.st_dev == given.st_dev &&
+	    resolved.st_ino == given.st_ino)
+		path = absolute;
+	TRY_ALLOC(target && (target->path = arena_strdup(&target->arena, path)));
 	target->name = target->path;
 	TRY(binary_open(&options->search, target->path, &target->binary));
 	if (binary_object(target->binary)->type == ET_REL)
