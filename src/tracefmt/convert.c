@@ -144,7 +144,8 @@ static inline void convert_string(struct evaluation *evaluation, struct conversi
 		text.length = text.text ? strnlen(text.text, end - pointer.bits) : 0;
 	}
 	evaluation->out->size = mark;
-	out_bytes(evaluation->out, text.text, MIN(text.length, limit));
+	if (text.text)
+		out_bytes(evaluation->out, text.text, MIN(text.length, limit));
 }
 
 /* Widens the text from `mark` on. */
