@@ -13,8 +13,6 @@ add_project_arguments(
 includes = include_directories('include', 'src')
 dependencies = [
   dependency('threads'),
-  dependency('libelf'),
-  dependency('libbpf'),
   dependency('libzstd'),
   dependency('zlib'),
   dependency('liblzma'),
@@ -22,6 +20,8 @@ dependencies = [
   cc.find_library('iberty'),
   cc.find_library('m'),
 ]
+
+cc.has_header('dwarf.h', required: true) # from elfutils, for its constants alone
 
 # Each folder adds its files to one of these lists.
 engine_sources = []

@@ -3,28 +3,21 @@
 #include "base/workers.h"
 
 enum {
-	BATCH_WORDS = 16 << 10,
 	ROW_HEAD_WORDS = sizeof(struct profile_row) / sizeof(u32)
 };
 
-/* Rows wait here to be counted a batch at a time, so that their cache misses overlap. */
 struct collector {
 	struct profile *profile;
-	struct profile_row *row; /* the one being made */
+	struct profile_row *row; /* the one being made, at the end of the batch */
 	struct out label;
-	size_t row_count, word_count;
-	struct bytes rows[INTERNER_BATCH];
-	u64 periods[INTERNER_BATCH];
-	u32 words[BATCH_WORDS + ROW_HEAD_WORDS + MAX_STACK_FRAMES];
+	struct weight_batch batch;
 };
 
-static void collector_destroy(struct collector *collector)
+static void collector_deinit(struct collector *collector)
 {
-	if (collector)
-		out_deinit(&collector->label);
-	free(collector);
+	out_deinit(&collector->label);
+	weight_batch_deinit(&collector->batch);
 }
-DEFINE_AUTO(collector)
 
 static struct sonde_error *take_label(struct collector *collector)
 {
@@ -46,7 +39,12 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 	struct profile *profile = collector->profile;
 	struct session *session = profile->session;
 	const struct thread *thread = session->thread;
-	struct profile_row *row = collector->row;
+	struct word_list *words = &collector->batch.words;
+
+	TRY_ALLOC(vec_reserve(words, words->count + ROW_HEAD_WORDS + MAX_STACK_FRAMES));
+
+	struct profile_row *row = collector->row =
+		(struct profile_row *)(words->items + words->count);
 
 	*row = (struct profile_row){.event = sample->event->index,
 				    .comm = thread->comm,
@@ -75,25 +73,17 @@ static struct sonde_error *count_batch(struct collector *collector)
 {
 	struct profile *profile = collector->profile;
 	struct machine *machine = profile->session->machine;
-	u32 numbers[INTERNER_BATCH];
 
 	TRY(machine_settle(machine));
-	for (size_t i = 0; i < collector->row_count; i++) {
-		struct profile_row *row = (struct profile_row *)collector->rows[i].data;
+	for (size_t i = 0; i < collector->batch.run_count; i++) {
+		struct profile_row *row = weight_batch_run(&collector->batch, i);
 
 		row->leaf = machine_settled(machine, row->leaf);
 		for (size_t depth = 0; depth < row->depth; depth++)
 			row->locations[depth] = machine_settled(machine, row->locations[depth]);
 	}
 	machine_forget_promises(machine);
-	TRY_ALLOC(interner_add_batch(&profile->rows, collector->rows, collector->row_count,
-				     numbers) &&
-		  vec_extend_to(&profile->weights, profile_row_count(profile)));
-	for (size_t i = 0; i < collector->row_count; i++)
-		weight_add(&profile->weights.items[numbers[i]],
-			   (struct weight){collector->periods[i], 1});
-	collector->row_count = collector->word_count = 0;
-	return NULL;
+	return weight_batch_flush(&collector->batch, &profile->rows, &profile->weights);
 }
 
 static inline struct sonde_error *add_to_total(struct profile *profile, u32 event, u64 period)
@@ -103,14 +93,17 @@ static inline struct sonde_error *add_to_total(struct profile *profile, u32 even
 	return NULL;
 }
 
-static inline void add_to_batch(struct collector *collector, u64 period)
+static inline size_t words_of(const struct profile_row *row)
 {
-	size_t words = ROW_HEAD_WORDS + collector->row->depth;
+	return ROW_HEAD_WORDS + row->depth;
+}
 
-	collector->rows[collector->row_count] =
-		(struct bytes){(const u8 *)collector->row, words * sizeof(u32)};
-	collector->periods[collector->row_count++] = period;
-	collector->word_count += words;
+static inline struct sonde_error *add_row(struct collector *collector, u64 period)
+{
+	collector->batch.words.count += words_of(collector->row);
+	return weight_batch_end_run(&collector->batch, (struct weight){period, 1})
+		       ? count_batch(collector)
+		       : NULL;
 }
 
 static inline struct sonde_error *add_sample(struct collector *collector,
@@ -122,12 +115,9 @@ static inline struct sonde_error *add_sample(struct collector *collector,
 	TRY(add_to_total(profile, sample->event->index, sample->period));
 	if (!filter_takes_thread(&session->options->filter, session->machine, session->thread))
 		return NULL;
-	collector->row = (struct profile_row *)(collector->words + collector->word_count);
+
 	TRY(describe_sample(collector, sample));
-	add_to_batch(collector, sample->period);
-	return collector->row_count < INTERNER_BATCH && collector->word_count < BATCH_WORDS
-		       ? NULL
-		       : count_batch(collector);
+	return add_row(collector, sample->period);
 }
 
 /*
@@ -139,7 +129,7 @@ static struct sonde_error *add_wall_sample(struct collector *collector, const st
 	struct profile *profile = collector->profile;
 	struct session *session = profile->session;
 	struct wall *wall = &profile->wall;
-	struct profile_row *row = collector->row = (struct profile_row *)collector->words;
+
 	u64 period;
 
 	if (!wall->waiting)
@@ -157,28 +147,29 @@ static struct sonde_error *add_wall_sample(struct collector *collector, const st
 					    session->thread))
 		return NULL;
 	TRY(describe_sample(collector, sample));
+
+	struct profile_row *row = collector->row;
+
 	row->event = event;
 	row->waiter = waiter;
 	if (!row->depth)
 		row->locations[row->depth++] = row->leaf;
-	add_to_batch(collector, period);
+	TRY(add_row(collector, period));
 	TRY(count_batch(collector));
 	if (is_waker)
 		intmap_remove(&wall->last_waits, sample->address);
 	else if (row->state != STATE_RUNNING && row->state != STATE_RUNNABLE)
-		TRY_ALLOC(intmap_put(&wall->last_waits, sample->tid,
-				     interner_find(&profile->rows, row, collector->rows[0].size) +
-					     1));
+		TRY_ALLOC(intmap_put(
+			&wall->last_waits, sample->tid,
+			interner_find(&profile->rows, row, words_of(row) * sizeof(u32)) + 1));
 	return NULL;
 }
 
 static struct sonde_error *collect(struct profile *profile)
 {
-	AUTO(collector) struct collector *collector = calloc(1, sizeof(*collector));
+	CLEANUP(collector_deinit) struct collector collector = {.profile = profile};
 	const struct stream_item *item = &profile->session->stream.item;
 
-	TRY_ALLOC(collector);
-	collector->profile = profile;
 	TRY_ALLOC(interner_add(&profile->labels, "", 0) != INTERNER_NONE);
 	for (;;) {
 		TRY(session_next(profile->session));
@@ -186,12 +177,12 @@ static struct sonde_error *collect(struct profile *profile)
 			break;
 		if (item->record.type == PERF_RECORD_SAMPLE)
 			TRY(unlikely(profile->options.is_wall)
-				    ? add_wall_sample(collector, &item->sample)
-				    : add_sample(collector, &item->sample));
+				    ? add_wall_sample(&collector, &item->sample)
+				    : add_sample(&collector, &item->sample));
 	}
 	TRY_ALLOC(vec_extend_to(&profile->totals,
 				session_recording(profile->session)->events.list.count));
-	return count_batch(collector);
+	return count_batch(&collector);
 }
 
 static struct sonde_error *look_up_names(struct profile *profile)
@@ -295,7 +286,7 @@ void profile_destroy(struct profile *profile)
 }
 
 struct sonde_error *profile_append_frames(const struct profile *profile,
-					  const struct profile_row *row, struct frame_list *list)
+					  const struct profile_row *row, struct word_list *frames)
 {
 	const struct session *session = profile->session;
 	const struct recorded_event *event = profile_event(profile, row->event);
@@ -309,7 +300,7 @@ struct sonde_error *profile_append_frames(const struct profile *profile,
 					   machine_location(session->machine, *at)->cpumode))
 			frame = outer;
 		for (; frame <= outer; frame++)
-			TRY_ALLOC(vec_push(&list->frames, frame));
+			TRY_ALLOC(vec_push(frames, frame));
 	}
 	return NULL;
 }

@@ -4,12 +4,14 @@
  *
  *   profile.h    the rows, and their frames once they are named
  *   wall.h       running and waiting as one event
+ *   weights.h    how equal stacks are summed
  *   call_tree.h  chains of frames merged into a tree, as far as they weigh enough
  */
 #pragma once
 
 #include "machine/session.h"
 #include "profile/wall.h"
+#include "profile/weights.h"
 
 /* Appends text that tells samples apart, such as a tracepoint's fields. */
 typedef struct sonde_error *label_function(void *context, struct session *session,
@@ -40,16 +42,6 @@ struct profile_row {
 	u32 locations[]; /* innermost first; as a rule the first is the leaf */
 };
 
-struct weight {
-	u64 period, samples;
-};
-
-static inline void weight_add(struct weight *sum, struct weight weight)
-{
-	sum->period += weight.period;
-	sum->samples += weight.samples;
-}
-
 /* A function at a location: the symbol's, or one that was inlined there. */
 struct frame {
 	u32 location;
@@ -62,10 +54,10 @@ struct profile {
 	struct session *session;
 	struct profile_options options;
 	struct interner rows, labels;
-	VEC(struct weight) weights; /* by row; none for a row that the filter drops */
-	VEC(struct weight) totals;  /* by event, before filtering by thread and code */
-	struct intmap last_comms;   /* tid -> its last comm + 1, with has_threads */
-	u32 cut_location;	    /* stands for the frames that a cut stack lacks */
+	struct weights weights;	   /* by row; none for a row that the filter drops */
+	VEC(struct weight) totals; /* by event, before filtering by thread and code */
+	struct intmap last_comms;  /* tid -> its last comm + 1, with has_threads */
+	u32 cut_location;	   /* stands for the frames that a cut stack lacks */
 	struct wall wall;
 	VEC(struct frame) frames;
 	VEC(u32) first_frames; /* by location, and one more: its frames, innermost first */
@@ -127,12 +119,8 @@ static inline const struct source_frame *frame_source(const struct profile *prof
 						      : NULL;
 }
 
-struct frame_list {
-	VEC(u32) frames;
-};
-
 /* Appends the frames of a row's stack, innermost first, inlined ones too where the session says so.
  */
 MUST_USE struct sonde_error *profile_append_frames(const struct profile *profile,
 						   const struct profile_row *row,
-						   struct frame_list *list);
+						   struct word_list *frames);

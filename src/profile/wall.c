@@ -65,23 +65,23 @@ static bool starts_with_any(const char *name, const char *const *prefixes)
 }
 
 struct sonde_error *wall_waker_frames(const struct profile *profile, const struct profile_row *row,
-				      struct frame_list *list, bool *is_interrupt)
+				      struct word_list *list, bool *is_interrupt)
 {
 	static const char *const tracing[] = {"bpf_", "__bpf_trace_", "__traceiter_", NULL};
 	static const char *const interrupts[] = {"asm_sysvec_", "asm_common_interrupt",
 						 "el1h_64_irq", "el0t_64_irq", NULL};
 	size_t kept = 0;
 
-	list->frames.count = 0;
+	list->count = 0;
 	*is_interrupt = false;
 	TRY(profile_append_frames(profile, row, list));
-	for (size_t i = 0; i < list->frames.count && !*is_interrupt; i++) {
-		const char *name = kernel_function(profile, list->frames.items[i]);
+	for (size_t i = 0; i < list->count && !*is_interrupt; i++) {
+		const char *name = kernel_function(profile, list->items[i]);
 
 		if (kept || !starts_with_any(name, tracing))
-			list->frames.items[kept++] = list->frames.items[i];
+			list->items[kept++] = list->items[i];
 		*is_interrupt = starts_with_any(name, interrupts);
 	}
-	list->frames.count = kept;
+	list->count = kept;
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include "base/intmap.h"
 #include "perfdata/recording.h"
 #include "perfdata/waits.h"
+#include "profile/weights.h"
 
 #define WALL_EVENT_NAME "wall-time"
 
@@ -39,7 +40,6 @@ bool wall_weigh(const struct wall *wall, const struct sample *sample, u64 *nanos
 
 struct profile;
 struct profile_row;
-struct frame_list;
 
 /*
  * A waker's frames, innermost first, from the call that did the waking. If that was in an
@@ -47,4 +47,4 @@ struct frame_list;
  */
 MUST_USE struct sonde_error *wall_waker_frames(const struct profile *profile,
 					       const struct profile_row *row,
-					       struct frame_list *list, bool *is_interrupt);
+					       struct word_list *list, bool *is_interrupt);

@@ -11,7 +11,7 @@ struct namer {
 	u32 *by_frame, *by_function;
 	u32 *wait_nodes;      /* by row: where a wait's stack ends */
 	struct weight *woken; /* by row: the part of a wait that is drawn under its wakers */
-	struct frame_list stack;
+	struct word_list stack;
 	struct out scratch;
 };
 
@@ -21,7 +21,7 @@ static void namer_deinit(struct namer *namer)
 	free(namer->by_function);
 	free(namer->wait_nodes);
 	free(namer->woken);
-	vec_deinit(&namer->stack.frames);
+	vec_deinit(&namer->stack);
 	out_deinit(&namer->scratch);
 }
 
@@ -98,16 +98,15 @@ static struct sonde_error *add_row(struct namer *namer, u32 number)
 	struct flame_graph *graph = namer->graph;
 	u32 node = 0;
 
-	namer->stack.frames.count = 0;
+	namer->stack.count = 0;
 	TRY(profile_append_frames(namer->profile, row, &namer->stack));
 	if (!row->depth)
-		TRY_ALLOC(vec_push(&namer->stack.frames,
-				   profile_outer_frame(namer->profile, row->leaf)));
+		TRY_ALLOC(vec_push(&namer->stack, profile_outer_frame(namer->profile, row->leaf)));
 	TRY(descend_to_mark(graph, &node, FLAME_THREAD, comm));
 	if (row->is_cut)
 		TRY(descend_to_mark(graph, &node, FLAME_CUT, "[cut]"));
-	for (size_t i = namer->stack.frames.count; i--;) {
-		u32 frame = namer->stack.frames.items[i];
+	for (size_t i = namer->stack.count; i--;) {
+		u32 frame = namer->stack.items[i];
 
 		if (unlikely(!namer->by_frame[frame]))
 			TRY(name_frame(namer, frame));
@@ -137,7 +136,7 @@ static struct sonde_error *add_waker(struct namer *namer, u32 number)
 	if (!node)
 		return NULL;
 	TRY(wall_waker_frames(profile, row, &namer->stack, &is_interrupt));
-	vec_foreach(frame, &namer->stack.frames) {
+	vec_foreach(frame, &namer->stack) {
 		if (!namer->by_frame[*frame])
 			TRY(name_frame(namer, *frame));
 		TRY(descend_to_mark(namer->graph, &node, FLAME_WAKER,

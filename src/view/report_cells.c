@@ -145,6 +145,32 @@ static struct sonde_error *find_step(struct report_cells *cells, u32 frame_numbe
 	return NULL;
 }
 
+/* Most cells go with one step only, and never need the hash table. */
+static struct sonde_error *find_class(struct report_cells *cells, struct frame_class class,
+				      u32 *class_plus_one)
+{
+	u32 slot = class.cells + 1; /* NO_CELLS has slot 0 */
+	u64 key = ((u64)slot << 32) | class.step;
+
+	TRY_ALLOC(vec_extend_to(&cells->first_class_of_cells, slot + 1));
+
+	u32 *first = &cells->first_class_of_cells.items[slot];
+
+	if (*first && cells->classes.items[*first - 1].step == class.step)
+		*class_plus_one = *first;
+	else
+		*class_plus_one = *first ? intmap_get(&cells->class_by_key, key) : 0;
+	if (*class_plus_one)
+		return NULL;
+	TRY_ALLOC(vec_push(&cells->classes, class));
+	*class_plus_one = cells->classes.count;
+	if (*first)
+		TRY_ALLOC(intmap_put(&cells->class_by_key, key, *class_plus_one));
+	else
+		*first = *class_plus_one;
+	return NULL;
+}
+
 /* `frame` is that frame of the profile, or a variant of it. */
 static struct sonde_error *classify(struct report_cells *cells, const struct frame *frame,
 				    u32 frame_number, u32 *class_plus_one)
@@ -161,15 +187,7 @@ static struct sonde_error *classify(struct report_cells *cells, const struct fra
 	TRY(find_frame_cells(cells, frame, &class.cells));
 	if (cells->has_graphs)
 		TRY(find_step(cells, frame_number, &class.step));
-
-	u64 key = (u64) class.cells << 32 | class.step;
-
-	*class_plus_one = intmap_get(&cells->class_by_key, key);
-	if (!*class_plus_one) {
-		TRY_ALLOC(vec_push(&cells->classes, class));
-		*class_plus_one = cells->classes.count;
-		TRY_ALLOC(intmap_put(&cells->class_by_key, key, *class_plus_one));
-	}
+	TRY(find_class(cells, class, class_plus_one));
 	if (is_by_function)
 		TRY_ALLOC(intmap_put(&cells->class_by_function, functions, *class_plus_one));
 	return NULL;
@@ -251,6 +269,7 @@ void report_cells_deinit(struct report_cells *cells)
 	vec_deinit(&cells->step_frames);
 	vec_deinit(&cells->class_of_frame);
 	vec_deinit(&cells->class_of_leaf);
+	vec_deinit(&cells->first_class_of_cells);
 	vec_deinit(&cells->cells_of_row_key);
 	intmap_deinit(&cells->class_by_key);
 	intmap_deinit(&cells->class_by_function);

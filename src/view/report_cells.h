@@ -26,7 +26,8 @@ struct report_cells {
 	VEC(struct frame_class) classes;
 	VEC(u32) step_frames; /* by step: a frame that is that step */
 
-	VEC(u32) class_of_frame, class_of_leaf; /* plus one; 0 until asked for */
+	VEC(u32) class_of_frame, class_of_leaf,
+		first_class_of_cells; /* plus one; 0 until asked for */
 	struct intmap class_by_key, class_by_function;
 	struct interner step_keys, row_keys;
 	VEC(u32) cells_of_row_key;

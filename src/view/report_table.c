@@ -46,7 +46,7 @@ static struct sonde_error *classify_steps(struct report_table *table, u32 *steps
 }
 
 static struct sonde_error *add_row(struct report_table *table, u32 row_number,
-				   struct frame_list *scratch)
+				   struct weight_batch *batch)
 {
 	enum {
 		HEAD_WORDS = sizeof(struct path) / sizeof(u32)
@@ -55,29 +55,27 @@ static struct sonde_error *add_row(struct report_table *table, u32 row_number,
 	const struct profile_row *row = profile_row(profile, row_number);
 	const struct recorded_event *event = profile_event(profile, row->event);
 
-	scratch->frames.count = 0;
-	TRY_ALLOC(vec_extend_to(&scratch->frames, HEAD_WORDS));
-	TRY(profile_append_frames(profile, row, scratch));
+	size_t first_step = batch->words.count + HEAD_WORDS;
+
+	TRY_ALLOC(vec_extend_to(&batch->words, first_step));
+	TRY(profile_append_frames(profile, row, &batch->words));
 	if (row->is_cut && (event_has_stack_copies(event) || event_was_unwound(event)))
-		TRY_ALLOC(vec_push(&scratch->frames,
+		TRY_ALLOC(vec_push(&batch->words,
 				   profile_outer_frame(profile, profile->cut_location)));
 
-	struct path *path = (struct path *)scratch->frames.items;
+	struct path *path = weight_batch_run(batch, batch->run_count);
 
 	path->event = place_of_event(table, row->event);
 	path->is_in_kernel = machine_location(profile->session->machine, row->leaf)->cpumode ==
 			     PERF_RECORD_MISC_KERNEL;
-	path->length = scratch->frames.count - HEAD_WORDS;
+	path->length = batch->words.count - first_step;
 	TRY(cells_of_row(table->cells, row, &path->row_cells));
 	TRY(classify_leaf(table->cells, row->leaf, &path->leaf_class));
 	TRY(classify_steps(table, path->steps, &path->length));
-
-	u32 number = interner_add(&table->paths, path,
-				  sizeof(*path) + path->length * sizeof(*path->steps));
-
-	TRY_ALLOC(number != INTERNER_NONE && vec_extend_to(&table->path_weights, number + 1));
-	weight_add(&table->path_weights.items[number], profile->weights.items[row_number]);
-	return NULL;
+	batch->words.count = first_step + path->length;
+	if (!weight_batch_end_run(batch, profile->weights.items[row_number]))
+		return NULL;
+	return weight_batch_flush(batch, &table->paths, &table->path_weights);
 }
 
 static inline struct sonde_error *find_line(struct report_table *table, u32 row_cells,
@@ -238,11 +236,11 @@ u64 line_weight(const struct line_weights *weights, enum column_kind kind)
 
 static struct sonde_error *add_rows(struct report_table *table, const u32 *rows, size_t row_count)
 {
-	CLEANUP(free_indirect) struct frame_list scratch = {0};
+	CLEANUP(weight_batch_deinit) struct weight_batch batch = {0};
 
 	for (size_t i = 0; i < row_count; i++)
-		TRY(add_row(table, rows[i], &scratch));
-	return NULL;
+		TRY(add_row(table, rows[i], &batch));
+	return weight_batch_flush(&batch, &table->paths, &table->path_weights);
 }
 
 struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,

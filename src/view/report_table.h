@@ -50,7 +50,7 @@ struct report_table {
 
 	/* Rows that differ only in what the report does not show are one path. */
 	struct interner paths;
-	VEC(struct weight) path_weights;
+	struct weights path_weights;
 	VEC(struct line_graph) graphs;
 	struct intmap line_by_cells;
 	VEC(struct recent_line) recent_lines; /* by frame cells */

@@ -93,13 +93,13 @@ static int compare_wakings(const void *left, const void *right)
 }
 
 /* Gives the width that it took. */
-static size_t print_frame(const struct profile *profile, const struct frame_list *list,
-			  size_t index, size_t limit, struct out *out)
+static size_t print_frame(const struct profile *profile, const struct word_list *list, size_t index,
+			  size_t limit, struct out *out)
 {
-	if (index >= list->frames.count)
+	if (index >= list->count)
 		return 0;
 
-	u32 function = profile->frames.items[list->frames.items[index]].function;
+	u32 function = profile->frames.items[list->items[index]].function;
 	const char *name = function == NO_FUNCTION
 				   ? "[unknown]"
 				   : machine_function_name(profile->session->machine, function);
@@ -109,18 +109,13 @@ static size_t print_frame(const struct profile *profile, const struct frame_list
 	return length;
 }
 
-static void frame_list_deinit(struct frame_list *list)
-{
-	vec_deinit(&list->frames);
-}
-
 static struct sonde_error *print_waking(const struct profile *profile, const struct waking *waking,
 					struct out *out)
 {
 	const struct profile_row *waker = profile_row(profile, waking->row);
 	const struct profile_row *waiter = profile_row(profile, waker->waiter - 1);
-	CLEANUP(frame_list_deinit) struct frame_list left = {0};
-	CLEANUP(frame_list_deinit) struct frame_list right = {0};
+	AUTO_VEC struct word_list left = {0};
+	AUTO_VEC struct word_list right = {0};
 	bool is_interrupt;
 
 	TRY(profile_append_frames(profile, waiter, &left));
@@ -136,12 +131,12 @@ static struct sonde_error *print_waking(const struct profile *profile, const str
 		out_printf(out, " %d", (int)waker->tid);
 	}
 	out_char(out, '\n');
-	for (size_t i = 0; i < MAX(left.frames.count, right.frames.count); i++) {
+	for (size_t i = 0; i < MAX(left.count, right.count); i++) {
 		out_string(out, "    ");
 		out_repeat(out, ' ',
 			   STACK_COLUMN_WIDTH -
 				   print_frame(profile, &left, i, STACK_COLUMN_WIDTH, out));
-		out_string(out, i < right.frames.count ? " | " : " |");
+		out_string(out, i < right.count ? " | " : " |");
 		print_frame(profile, &right, i, INT32_MAX, out);
 		out_char(out, '\n');
 	}

@@ -64,18 +64,21 @@ static struct sonde_error *find_style(struct script_printer *printer,
 	return NULL;
 }
 
-static void render_event_name(const struct script_printer *printer,
-			      const struct recorded_event *event, struct out *name)
+static void render_event_name(struct script_printer *printer, const struct recorded_event *event,
+			      struct out *name)
 {
-	size_t length = strlen(event->name), widest = 0;
+	const struct event_table *events = &session_recording(printer->session)->events;
+	size_t length = strlen(event->name);
 
 	if (printer->options->is_json) {
 		out_json_string(name, event->name, length);
 		return;
 	}
-	vec_foreach(other, &session_recording(printer->session)->events.list)
-		widest = MAX(widest, strlen((*other)->name));
-	out_repeat(name, ' ', widest - length);
+	for (; printer->measured_events < events->list.count; printer->measured_events++)
+		printer->name_width =
+			MAX(printer->name_width,
+			    strlen(events->list.items[printer->measured_events]->name));
+	out_repeat(name, ' ', printer->name_width - length);
 	out_printable(name, event->name, length);
 	out_string(name, ": ");
 }

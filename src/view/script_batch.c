@@ -10,12 +10,14 @@ enum {
 	BATCH_BYTES = 32 << 10
 };
 
-static inline struct sonde_error *add_frame(struct script_printer *printer, struct frame_gap gap)
+/* NULL without memory. */
+static inline struct frame_gap *add_gaps(struct script_printer *printer, size_t count)
 {
+	if (!vec_reserve(&printer->gaps, printer->gaps.count + count))
+		return NULL;
 	printer->out = &printer->staged;
-	gap.place = printer->staged.size;
-	TRY_ALLOC(vec_push(&printer->gaps, gap));
-	return NULL;
+	printer->gaps.count += count;
+	return printer->gaps.items + printer->gaps.count - count;
 }
 
 static struct sonde_error *find_texts(struct script_printer *printer)
@@ -71,11 +73,15 @@ struct sonde_error *script_add_leaf(struct script_printer *printer,
 {
 	struct session *session = printer->session;
 	const struct sample *sample = &session->stream.item.sample;
-	struct frame_gap gap = {event->leaf, sample->ip, .is_sampled = !event->has_stack};
+	struct frame_gap *gap;
+	u32 location;
 
 	TRY(machine_promise(session->machine, session->thread, sample_cpumode(sample), sample->ip,
-			    false, &gap.location));
-	return add_frame(printer, gap);
+			    false, &location));
+	TRY_ALLOC(gap = add_gaps(printer, 1));
+	*gap = (struct frame_gap){event->leaf,	     sample->ip,	   location, false,
+				  !event->has_stack, printer->staged.size, NULL};
+	return NULL;
 }
 
 struct sonde_error *script_add_stack(struct script_printer *printer,
@@ -83,10 +89,18 @@ struct sonde_error *script_add_stack(struct script_printer *printer,
 {
 	const struct stack *stack = &printer->session->stack;
 	struct frame_texts *texts = stack->is_unwound ? event->unwound_stack : event->stack;
+	struct frame_gap *gaps;
 
+	if (!stack->count)
+		return NULL;
+	TRY_ALLOC(gaps = add_gaps(printer, stack->count));
 	for (u32 i = 0; i < stack->count; i++)
-		TRY(add_frame(printer,
-			      (struct frame_gap){texts, stack->addresses[i], stack->locations[i],
-						 .is_first = !i, .is_sampled = !i}));
+		gaps[i] = (struct frame_gap){texts,
+					     stack->addresses[i],
+					     stack->locations[i],
+					     !i,
+					     !i,
+					     printer->staged.size,
+					     NULL};
 	return NULL;
 }

@@ -33,6 +33,7 @@ struct script_printer {
 	struct sonde_error *failure_while_waiting;
 	VEC(struct event_printer) events;
 	VEC(struct frame_texts *) styles;
+	size_t name_width, measured_events;
 	u64 time_origin;
 	size_t data_source_width; /* the widest so far */
 	struct out scratch;

@@ -1,4 +1,5 @@
 cmocka = dependency('cmocka', required: false)
+libbpf = dependency('libbpf', required: false) # a reference for BTF
 
 # One program for each test_NAME.c.
 unit_tests = []
@@ -15,10 +16,10 @@ unit_tests += 'instruction'
 
 corpus = static_library('corpus', 'corpus.c', dependencies: engine, build_by_default: false)
 
-if cmocka.found()
+if cmocka.found() and libbpf.found()
   foreach name : unit_tests
     test(name, executable('test_' + name, 'test_' + name + '.c',
-        dependencies: [engine, cmocka],
+        dependencies: [engine, cmocka, libbpf],
         link_with: name == 'tracefmt_corpus' ? corpus : [],
         build_by_default: false),
       workdir: meson.project_source_root(),
