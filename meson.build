@@ -1,6 +1,6 @@
 project('sonde', 'c',
   version: '0.1.0',
-  meson_version: '>= 0.61',
+  meson_version: '>= 0.63',
   default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
 
 cc = meson.get_compiler('c')
@@ -28,15 +28,32 @@ engine_sources = []
 cli_sources = []
 subdir('src')
 
+engine_library = static_library('sonde-engine', engine_sources,
+  include_directories: includes,
+  dependencies: dependencies,
+  gnu_symbol_visibility: 'hidden')
 engine = declare_dependency(
-  link_with: static_library('sonde-engine', engine_sources,
-    include_directories: includes,
-    dependencies: dependencies,
-    gnu_symbol_visibility: 'hidden'),
+  link_with: engine_library,
   include_directories: includes,
   dependencies: dependencies)
 
 sonde = executable('sonde', cli_sources, dependencies: engine, install: true)
+
+# Only what include/sonde declares is exported. A static or fuzzing build has no use for it.
+if not get_option('prefer_static') and not get_option('fuzzers')
+  libsonde = shared_library('sonde',
+    link_whole: engine_library,
+    dependencies: dependencies,
+    link_args: ['-Wl,--gc-sections', '-Wl,--exclude-libs,libiberty.a'],
+    version: meson.project_version(),
+    install: true)
+  install_subdir('include/sonde', install_dir: get_option('includedir'))
+  import('pkgconfig').generate(libraries: ['-L${libdir}', '-lsonde'], name: 'sonde',
+    version: meson.project_version(), description: 'Linux tracepoint formats')
+  executable('print_event', 'examples/print_event.c',
+    include_directories: 'include',
+    link_with: libsonde)
+endif
 
 subdir('tests/unit')
 subdir('tests/drivers')
