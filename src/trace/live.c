@@ -210,8 +210,7 @@ static struct sonde_error *trace_events(struct live *live)
 	state->is_running = true;
 	hooks_start_counters(&live->probes.hooks);
 
-	/* Whoever waits for our first line may rely on the probes being live, and it comes first.
-	 */
+	/* Our first line says that the probes are live, and comes before any of the command's. */
 	struct sonde_error *error = out_flush(&live->out) ?: child_release(&live->child) ?: follow(live);
 
 	state->is_running = false;
@@ -237,15 +236,13 @@ static void report_troubles(const struct live *live)
 	}
 	if (live->lost_records)
 		warning(live->warnings,
-			"lost %" PRIu64
-			" events, which came faster than they could be printed; filter "
-			"or aggregate them, or raise BPFTRACE_PERF_RB_PAGES (now %u)",
+			"lost %" PRIu64 " events, which came faster than they could be printed; "
+			"filter or aggregate them, or raise BPFTRACE_PERF_RB_PAGES (now %u)",
 			live->lost_records, inbox_size_for(live->program) / getpagesize());
 	if (live->misses)
 		warning(live->warnings,
-			"the kernel skipped %" PRIu64
-			" hits: they came while their CPU was in another "
-			"handler or reading a map, or too many probed calls were waiting to return",
+			"the kernel skipped %" PRIu64 " hits: their CPU was in another handler or "
+			"reading a map, or too many probed calls were waiting to return",
 			live->misses);
 	if (live->processes.machine)
 		processes_diagnose(&live->processes, live->warnings);

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 
-#define INTEGER(name_, size_, is_signed_)                                                   \
-	{                                                                                   \
+#define INTEGER(name_, size_, is_signed_)                                                     \
+	{                                                                                     \
 		.kind = TYPE_INT, .name = (name_), .size = (size_), .is_signed = (is_signed_) \
 	}
 
