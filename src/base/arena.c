@@ -3,10 +3,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/huge_pages.h"
+
 enum {
 	ALIGNMENT = 8,
 	SMALLEST_BLOCK = 1024,
-	LARGEST_BLOCK = 1 << 20
+	LARGEST_BLOCK = 16 << 20
 };
 
 struct arena_block {
@@ -20,7 +22,7 @@ static void *alloc_from_new_block(struct arena *arena, size_t size)
 	size_t capacity = MAX(size, MIN(arena->total + SMALLEST_BLOCK, (size_t)LARGEST_BLOCK));
 	struct arena_block *block = calloc(1, sizeof(*block) + capacity);
 
-	if (!block)
+	if (!prefer_huge_pages(block, capacity))
 		return NULL;
 	block->previous = arena->blocks;
 	arena->blocks = block;

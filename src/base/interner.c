@@ -3,6 +3,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/huge_pages.h"
+
 struct interner_slot {
 	u32 hash;
 	u32 id_plus_one;
@@ -39,7 +41,7 @@ static bool grow(struct interner *interner)
 	struct interner_slot *slots =
 		capacity <= 1U << 31 ? calloc(capacity, sizeof(*slots)) : NULL;
 
-	if (!slots)
+	if (!prefer_huge_pages(slots, capacity * sizeof(*slots)))
 		return false;
 	for (size_t i = 0; i < interner->capacity; i++) {
 		size_t at = interner->slots[i].hash & (capacity - 1);

@@ -1,12 +1,14 @@
 #include "base/intmap.h"
 
+#include "base/huge_pages.h"
+
 static bool grow(struct intmap *map)
 {
 	struct intmap grown = {.capacity = map->capacity ? map->capacity * 2 : 16,
 			       .count = map->count};
 
 	grown.entries = calloc(grown.capacity, sizeof(*grown.entries));
-	if (!grown.entries)
+	if (!prefer_huge_pages(grown.entries, grown.capacity * sizeof(*grown.entries)))
 		return false;
 	intmap_foreach(entry, map)
 		*intmap_probe(&grown, entry->key) = *entry;

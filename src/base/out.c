@@ -7,9 +7,8 @@
 
 #include "base/digits.h"
 #include "base/file.h"
-#include "base/out_writer.h"
+#include "base/relay.h"
 #include "base/vec.h"
-#include "base/workers.h"
 
 enum {
 	FILE_BUFFER_SIZE = 256 << 10,
@@ -17,12 +16,45 @@ enum {
 	USUAL_PADDING = 16,
 };
 
+/* Writes one buffer while the next is filled. */
+struct out_writer {
+	struct relay *relay;
+	struct out buffer;
+};
+
+static void write_buffer(void *context)
+{
+	struct out *buffer = context;
+
+	buffer->errnum = write_fully(buffer->fd, buffer->data, buffer->size);
+}
+
+static void wait_for_writer(struct out *out)
+{
+	relay_wait(out->writer->relay);
+	out->errnum = out->errnum ?: out->writer->buffer.errnum;
+}
+
+static void hand_to_writer(struct out *out)
+{
+	wait_for_writer(out);
+	if (out->errnum || !out->size)
+		return;
+
+	struct out written = out->writer->buffer;
+
+	out->writer->buffer = *out;
+	out->data = written.data;
+	out->capacity = written.capacity;
+	relay_start(out->writer->relay);
+}
+
 static void drain(struct out *out)
 {
 	if (!out->has_fd)
 		return;
-	if (!out->errnum && out->writer)
-		out_writer_swap(out->writer, out);
+	if (out->writer)
+		hand_to_writer(out);
 	else if (!out->errnum)
 		out->errnum = write_fully(out->fd, out->data, out->size);
 	out->size = 0;
@@ -33,11 +65,15 @@ void out_write_in_background(struct out *out)
 	struct stat status;
 
 	/* A device takes its bytes at once, or at a person's pace. */
-	if (fstat(out->fd, &status) || S_ISCHR(status.st_mode) || workers_available() == 1)
+	if (fstat(out->fd, &status) || S_ISCHR(status.st_mode))
 		return;
 	if (S_ISFIFO(status.st_mode))
 		fcntl(out->fd, F_SETPIPE_SZ, PIPE_SIZE); /* only for speed */
-	out->writer = out_writer_create(out->fd);
+
+	AUTO_FREE struct out_writer *writer = calloc(1, sizeof(*writer));
+
+	if (writer && (writer->relay = relay_create(write_buffer, &writer->buffer)))
+		out->writer = TAKE(writer);
 }
 
 bool out_make_room(struct out *out, size_t size)
@@ -58,14 +94,18 @@ bool out_make_room(struct out *out, size_t size)
 struct sonde_error *out_flush(struct out *out)
 {
 	drain(out);
-	if (out->writer && !out->errnum)
-		out->errnum = out_writer_wait(out->writer);
+	if (out->writer)
+		wait_for_writer(out);
 	return out->errnum ? error_system(out->errnum, "cannot write the output") : NULL;
 }
 
 void out_deinit(struct out *out)
 {
-	out_writer_destroy(out->writer);
+	if (out->writer) {
+		relay_destroy(out->writer->relay);
+		free(out->writer->buffer.data);
+		free(out->writer);
+	}
 	free(out->data);
 	*out = (struct out){0};
 }

@@ -3,6 +3,7 @@
 #include "base/workers.h"
 
 enum {
+	MAX_UNSETTLED_ROWS = 128,
 	ROW_HEAD_WORDS = sizeof(struct profile_row) / sizeof(u32)
 };
 
@@ -10,13 +11,14 @@ struct collector {
 	struct profile *profile;
 	struct profile_row *row; /* the one being made, at the end of the batch */
 	struct out label;
-	struct weight_batch batch;
+	size_t unsettled_rows; /* the batch's last ones, which may hold promises */
+	struct weight_counter counter;
 };
 
 static void collector_deinit(struct collector *collector)
 {
 	out_deinit(&collector->label);
-	weight_batch_deinit(&collector->batch);
+	weight_counter_deinit(&collector->counter);
 }
 
 static struct sonde_error *take_label(struct collector *collector)
@@ -39,7 +41,7 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 	struct profile *profile = collector->profile;
 	struct session *session = profile->session;
 	const struct thread *thread = session->thread;
-	struct word_list *words = &collector->batch.words;
+	struct word_list *words = &collector->counter.filling.words;
 
 	TRY_ALLOC(vec_reserve(words, words->count + ROW_HEAD_WORDS + MAX_STACK_FRAMES));
 
@@ -69,21 +71,29 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 			       &row->leaf);
 }
 
-static struct sonde_error *count_batch(struct collector *collector)
+static struct sonde_error *settle_rows(struct collector *collector)
 {
-	struct profile *profile = collector->profile;
-	struct machine *machine = profile->session->machine;
+	struct machine *machine = collector->profile->session->machine;
+	const struct weight_batch *batch = &collector->counter.filling;
 
 	TRY(machine_settle(machine));
-	for (size_t i = 0; i < collector->batch.run_count; i++) {
-		struct profile_row *row = weight_batch_run(&collector->batch, i);
+	for (; collector->unsettled_rows; collector->unsettled_rows--) {
+		size_t start =
+			batch->runs.items[batch->runs.count - collector->unsettled_rows].start;
+		struct profile_row *row = (struct profile_row *)(batch->words.items + start);
 
 		row->leaf = machine_settled(machine, row->leaf);
 		for (size_t depth = 0; depth < row->depth; depth++)
 			row->locations[depth] = machine_settled(machine, row->locations[depth]);
 	}
 	machine_forget_promises(machine);
-	return weight_batch_flush(&collector->batch, &profile->rows, &profile->weights);
+	return NULL;
+}
+
+static struct sonde_error *count_all(struct collector *collector)
+{
+	TRY(settle_rows(collector));
+	return weight_counter_finish(&collector->counter);
 }
 
 static inline struct sonde_error *add_to_total(struct profile *profile, u32 event, u64 period)
@@ -100,10 +110,15 @@ static inline size_t words_of(const struct profile_row *row)
 
 static inline struct sonde_error *add_row(struct collector *collector, u64 period)
 {
-	collector->batch.words.count += words_of(collector->row);
-	return weight_batch_end_run(&collector->batch, (struct weight){period, 1})
-		       ? count_batch(collector)
-		       : NULL;
+	struct weight_batch *batch = &collector->counter.filling;
+	struct weighted_run run = {
+		batch->words.count, batch->words.count + words_of(collector->row), {period, 1}};
+
+	TRY_ALLOC(vec_push(&batch->runs, run));
+	batch->words.count = run.end;
+	if (++collector->unsettled_rows == MAX_UNSETTLED_ROWS || weight_batch_is_full(batch))
+		TRY(settle_rows(collector));
+	return weight_batch_is_full(batch) ? weight_counter_pass_on(&collector->counter) : NULL;
 }
 
 static inline struct sonde_error *add_sample(struct collector *collector,
@@ -155,7 +170,7 @@ static struct sonde_error *add_wall_sample(struct collector *collector, const st
 	if (!row->depth)
 		row->locations[row->depth++] = row->leaf;
 	TRY(add_row(collector, period));
-	TRY(count_batch(collector));
+	TRY(count_all(collector));
 	if (is_waker)
 		intmap_remove(&wall->last_waits, sample->address);
 	else if (row->state != STATE_RUNNING && row->state != STATE_RUNNABLE)
@@ -167,7 +182,9 @@ static struct sonde_error *add_wall_sample(struct collector *collector, const st
 
 static struct sonde_error *collect(struct profile *profile)
 {
-	CLEANUP(collector_deinit) struct collector collector = {.profile = profile};
+	CLEANUP(collector_deinit)
+	struct collector collector = {.profile = profile,
+				      .counter = {&profile->rows, .sums = &profile->weights}};
 	const struct stream_item *item = &profile->session->stream.item;
 
 	TRY_ALLOC(interner_add(&profile->labels, "", 0) != INTERNER_NONE);
@@ -182,7 +199,7 @@ static struct sonde_error *collect(struct profile *profile)
 	}
 	TRY_ALLOC(vec_extend_to(&profile->totals,
 				session_recording(profile->session)->events.list.count));
-	return count_batch(&collector);
+	return count_all(&collector);
 }
 
 static struct sonde_error *look_up_names(struct profile *profile)

@@ -53,14 +53,16 @@ struct frame {
 struct profile {
 	struct session *session;
 	struct profile_options options;
-	struct interner rows, labels;
-	struct weights weights;	   /* by row; none for a row that the filter drops */
+	struct interner labels;
 	VEC(struct weight) totals; /* by event, before filtering by thread and code */
 	struct intmap last_comms;  /* tid -> its last comm + 1, with has_threads */
 	u32 cut_location;	   /* stands for the frames that a cut stack lacks */
 	struct wall wall;
 	VEC(struct frame) frames;
 	VEC(u32) first_frames; /* by location, and one more: its frames, innermost first */
+	/* Last, away from what is read for every sample: another thread fills these. */
+	struct interner rows;
+	struct weights weights; /* by row; none for a row that the filter drops */
 };
 
 /* Reads the session to its end, and names every frame. The session must outlive the profile. */

@@ -1,5 +1,7 @@
-/* Sums the weights of equal runs of words. They wait in a batch, so that their cache misses
- * overlap. */
+/*
+ * Sums the weights of equal runs of words. That is mostly waiting for memory, so the runs are
+ * gathered in batches, and a second thread takes one batch while the next is filled.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -20,12 +22,26 @@ struct word_list {
 	size_t count, capacity;
 };
 
-/* Append a run to `words`, then call weight_batch_end_run(). */
+struct weighted_run {
+	size_t start, end; /* in the words */
+	struct weight weight;
+};
+
 struct weight_batch {
 	struct word_list words;
-	size_t run_count;
-	size_t run_ends[INTERNER_BATCH];
-	struct weight weights[INTERNER_BATCH];
+	VEC(struct weighted_run) runs;
+};
+
+/* Set the first two, which only a finished counter leaves safe to read. It must not move. */
+struct weight_counter {
+	struct interner *interner;
+	struct weights *sums;
+	struct weight_batch filling; /* append a run to its words, then add it to its runs */
+
+	/* The other thread's, on lines of the cache of their own. */
+	_Alignas(CACHE_LINE_SIZE) struct weight_batch counting;
+	struct relay *relay;
+	bool has_sought_relay, has_failed;
 };
 
 static inline void weight_add(struct weight *sum, struct weight weight)
@@ -34,24 +50,18 @@ static inline void weight_add(struct weight *sum, struct weight weight)
 	sum->samples += weight.samples;
 }
 
-/* Valid until `words` grows. The one at run_count is the run being made. */
-static inline void *weight_batch_run(const struct weight_batch *batch, size_t run)
-{
-	return batch->words.items + (run ? batch->run_ends[run - 1] : 0);
-}
-
-/* True if the batch is now full, and must be flushed. */
-static inline MUST_USE bool weight_batch_end_run(struct weight_batch *batch, struct weight weight)
+static inline bool weight_batch_is_full(const struct weight_batch *batch)
 {
 	enum {
-		CACHED_WORDS = 16 << 10
+		CACHED_WORDS = 24 << 10
 	};
 
-	batch->run_ends[batch->run_count] = batch->words.count;
-	batch->weights[batch->run_count++] = weight;
-	return batch->run_count == INTERNER_BATCH || batch->words.count > CACHED_WORDS;
+	return batch->words.count > CACHED_WORDS;
 }
 
-MUST_USE struct sonde_error *weight_batch_flush(struct weight_batch *batch,
-						struct interner *interner, struct weights *sums);
-void weight_batch_deinit(struct weight_batch *batch);
+/* Starts to count the batch, and leaves an empty one to fill. */
+MUST_USE struct sonde_error *weight_counter_pass_on(struct weight_counter *counter);
+
+/* Returns when all so far is counted. More may follow. */
+MUST_USE struct sonde_error *weight_counter_finish(struct weight_counter *counter);
+void weight_counter_deinit(struct weight_counter *counter);

@@ -46,7 +46,7 @@ static struct sonde_error *classify_steps(struct report_table *table, u32 *steps
 }
 
 static struct sonde_error *add_row(struct report_table *table, u32 row_number,
-				   struct weight_batch *batch)
+				   struct weight_counter *counter)
 {
 	enum {
 		HEAD_WORDS = sizeof(struct path) / sizeof(u32)
@@ -55,7 +55,8 @@ static struct sonde_error *add_row(struct report_table *table, u32 row_number,
 	const struct profile_row *row = profile_row(profile, row_number);
 	const struct recorded_event *event = profile_event(profile, row->event);
 
-	size_t first_step = batch->words.count + HEAD_WORDS;
+	struct weight_batch *batch = &counter->filling;
+	size_t start = batch->words.count, first_step = start + HEAD_WORDS;
 
 	TRY_ALLOC(vec_extend_to(&batch->words, first_step));
 	TRY(profile_append_frames(profile, row, &batch->words));
@@ -63,7 +64,7 @@ static struct sonde_error *add_row(struct report_table *table, u32 row_number,
 		TRY_ALLOC(vec_push(&batch->words,
 				   profile_outer_frame(profile, profile->cut_location)));
 
-	struct path *path = weight_batch_run(batch, batch->run_count);
+	struct path *path = (struct path *)(batch->words.items + start);
 
 	path->event = place_of_event(table, row->event);
 	path->is_in_kernel = machine_location(profile->session->machine, row->leaf)->cpumode ==
@@ -73,9 +74,10 @@ static struct sonde_error *add_row(struct report_table *table, u32 row_number,
 	TRY(classify_leaf(table->cells, row->leaf, &path->leaf_class));
 	TRY(classify_steps(table, path->steps, &path->length));
 	batch->words.count = first_step + path->length;
-	if (!weight_batch_end_run(batch, profile->weights.items[row_number]))
-		return NULL;
-	return weight_batch_flush(batch, &table->paths, &table->path_weights);
+	TRY_ALLOC(
+		vec_push(&batch->runs, (struct weighted_run){start, batch->words.count,
+							     profile->weights.items[row_number]}));
+	return weight_batch_is_full(batch) ? weight_counter_pass_on(counter) : NULL;
 }
 
 static inline struct sonde_error *find_line(struct report_table *table, u32 row_cells,
@@ -236,11 +238,12 @@ u64 line_weight(const struct line_weights *weights, enum column_kind kind)
 
 static struct sonde_error *add_rows(struct report_table *table, const u32 *rows, size_t row_count)
 {
-	CLEANUP(weight_batch_deinit) struct weight_batch batch = {0};
+	CLEANUP(weight_counter_deinit)
+	struct weight_counter counter = {&table->paths, .sums = &table->path_weights};
 
 	for (size_t i = 0; i < row_count; i++)
-		TRY(add_row(table, rows[i], &batch));
-	return weight_batch_flush(&batch, &table->paths, &table->path_weights);
+		TRY(add_row(table, rows[i], &counter));
+	return weight_counter_finish(&counter);
 }
 
 struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
