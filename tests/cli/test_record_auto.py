@@ -65,10 +65,7 @@ def test_python_with_recursion_in_c():
 
 
 def test_32_bit_program():
-    try:
-        program = workload("deep_callers.c", "-O2", "-m32")
-    except AssertionError:
-        pytest.skip("gcc cannot build 32-bit programs: install gcc-multilib")
+    program = workload("deep_callers.c", "-O2", "-static", compiler="i686-linux-gnu-gcc")
     record(program, 100, 100, "fast")
     assert set(judge_callers(stacks())) == {"whole"}
 

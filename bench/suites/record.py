@@ -1,0 +1,87 @@
+"""Recording: start-up beside perf, and the stacks, size and cost of --call-graph auto."""
+import json
+import re
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+import harness
+from harness import ROOT, SONDE, Command
+
+PYTHON = "/usr/bin/python3"
+SECONDS = "3"
+AUTO: Command = [SONDE, "record", "-F", "999", "--call-graph", "auto", "-o", "auto.data", "--"]
+# A fixed amount of work below 40 levels of calls from C. It prints how long that took.
+TIMED_JOB: Command = [PYTHON, "-c", """
+import time
+def descend(depth): return sum(map(descend, [depth - 1])) if depth else sum(range(100_000_000))
+start = time.perf_counter()
+descend(40)
+print(time.perf_counter() - start)
+"""]
+
+
+def start_up() -> None:
+    peer, ours = harness.measure(
+        [harness.perf_6_12(), "record", "-o", "perf.data", "--", "true"],
+        ["sh", "-c", f"rm -rf cold; PERF_BUILDID_DIR=cold exec {SONDE} record -o true.data -- true"])
+    harness.show_speedup("record -- true", peer.wall, ours.wall, 10)
+
+
+def whole_share(recording: str) -> float:
+    """By perf's unwinding and perf's names, for both tools' files."""
+    text = harness.run([harness.perf_6_12(), "script", "-i", recording, "--no-inline",
+                        "--max-stack", "8000", "-F", "ip,sym"]).stdout
+    samples = text.split("\n\n")[:-1]
+    return sum(bool(re.search(r"__libc_start_main|_dl_start", sample))
+               for sample in samples) / len(samples)
+
+
+def samply_whole_share(job: Command) -> float:
+    """Its profile has no names, so a stack is whole if it starts at the program's entry point."""
+    harness.run(["samply", "record", "-r", "999", "--save-only", "-o", "samply.json", *job])
+    thread = max(json.loads(Path("samply.json").read_text())["threads"],
+                 key=lambda thread: int(thread["samples"]["length"]))
+    image = Path(job[0]).read_bytes()
+    entry, segments = struct.unpack_from("<2Q", image, 24)
+    first_offset, first_address = struct.unpack_from("<2Q", image, segments + 8)
+    entry -= first_address - first_offset
+    roots: list[int] = []
+    for frame, prefix in zip(thread["stackTable"]["frame"], thread["stackTable"]["prefix"]):
+        roots.append(thread["frameTable"]["address"][frame] if prefix is None else roots[prefix])
+    stacks = [stack for stack in thread["samples"]["stack"] if stack is not None]
+    return sum(0 <= roots[stack] - entry < 64 for stack in stacks) / len(stacks)
+
+
+def compare_stacks(name: str, job: Command) -> None:
+    """Leaves auto.data and dwarf.data."""
+    harness.run([harness.perf_6_12(), "record", "-F", "999", "--call-graph", "dwarf", "-o",
+                 "dwarf.data", "--", *job])
+    lost = re.search(r"(\d+) samples .* were lost", harness.run([*AUTO, *job]).stderr)
+    ours, peers = whole_share("auto.data"), f"{whole_share('dwarf.data'):.1%}"
+    if shutil.which("samply"):
+        peers += f" (samply: {samply_whole_share(job):.1%})"
+    else:
+        print("skipped: samply is not on the PATH; conda-forge has it", file=sys.stderr)
+    harness.show(f"auto, whole stacks of {name}", peers, f"{ours:.1%}", "", "99%", ours >= 0.99)
+    harness.show(f"auto, lost samples of {name}", "", lost[1] if lost else "0", "", "0", not lost)
+
+
+def slowdown() -> None:
+    """The fastest of several runs, since other work on the machine only ever adds time."""
+    rounds = [[float(harness.run([*prefix, *TIMED_JOB]).stdout) for prefix in ([], AUTO)]
+              for _ in range(7)]
+    alone, recorded = map(min, zip(*rounds))
+    harness.show("auto at 999 Hz, a job's time", f"{alone:.3f} s alone", f"{recorded:.3f} s",
+                 f"{recorded / alone - 1:+.1%}", "under 3%", recorded / alone < 1.03)
+
+
+def run() -> None:
+    start_up()
+    compare_stacks("CPython", [PYTHON, ROOT / "bench/workloads/nested.py", SECONDS])
+    harness.run(["g++", "-O2", "-g", ROOT / "bench/workloads/containers.cc", "-o", "containers"])
+    compare_stacks("C++", ["./containers", SECONDS])
+    peer, ours = (Path(name).stat().st_size / 1e6 for name in ("dwarf.data", "auto.data"))
+    harness.show_speedup("auto, the C++ file beside dwarf's", peer, ours, 20, "MB")
+    slowdown()
