@@ -60,10 +60,12 @@ def compare_stacks(name: str, job: Command) -> None:
                  "dwarf.data", "--", *job])
     lost = re.search(r"(\d+) samples .* were lost", harness.run([*AUTO, *job]).stderr)
     ours, peers = whole_share("auto.data"), f"{whole_share('dwarf.data'):.1%}"
-    if shutil.which("samply"):
+    paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+    if shutil.which("samply") and paranoid <= 1:
         peers += f" (samply: {samply_whole_share(job):.1%})"
     else:
-        print("skipped: samply is not on the PATH; conda-forge has it", file=sys.stderr)
+        print("skipped samply: it must be on the PATH (conda-forge has it), and it needs "
+              "kernel.perf_event_paranoid=1", file=sys.stderr)
     harness.show(f"auto, whole stacks of {name}", peers, f"{ours:.1%}", "", "99%", ours >= 0.99)
     harness.show(f"auto, lost samples of {name}", "", lost[1] if lost else "0", "", "0", not lost)
 

@@ -406,7 +406,8 @@ static struct sonde_error *add_carrier(struct record_options *options, const cha
 	TRY_ALLOC(event);
 	event->once_per_cpu = true;
 	event->attr.sample_period = 1;
-	event->attr.sample_type = PERF_SAMPLE_RAW | PERF_SAMPLE_TIME;
+	/* With the tid, its other records end as wait_event_attr() says that they do. */
+	event->attr.sample_type = PERF_SAMPLE_RAW | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
 	event->attr.read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST;
 	event->attr.sample_id_all = 1;
 	event->attr.use_clockid = options->has_clock;

@@ -260,6 +260,8 @@ static struct sonde_error *add_final_report(void *context, UNUSED const u8 *key,
 	size_t size = sizeof(state) + state.stack_size;
 
 	put_u64(out, reports->carrier->ids.items[0]);
+	put_u32(out, state.pid);
+	put_u32(out, state.tid);
 	put_u64(out, reports->end);
 	put_u32(out, ALIGN_UP(size + sizeof(u32), sizeof(u64)) - sizeof(u32));
 	out_bytes(out, &state, sizeof(state));

@@ -45,11 +45,19 @@ static void count_sample(struct pipeline *pipeline, u64 time)
 	pipeline->last_time = MAX(pipeline->last_time, time);
 }
 
-/* The ring's count of losses includes pages of stacks. The events' own counts do not. */
-static bool overstates_losses(const struct pipeline *pipeline, const struct record *record)
+/*
+ * A ring's count of losses includes pages of stacks. From Linux 6.0 the events keep counts of their
+ * own, which are written at the end instead.
+ */
+static void write_loss(struct pipeline *pipeline, const struct record *record)
 {
-	return record->type == PERF_RECORD_LOST && pipeline->page_event &&
-	       (pipeline->page_event->attr.read_format & PERF_FORMAT_LOST);
+	const struct recorded_event *page_event = pipeline->page_event;
+
+	if (page_event && (page_event->attr.read_format & PERF_FORMAT_LOST))
+		return;
+	pipeline->lost += load_u64(record->data + RECORD_HEADER_SIZE + sizeof(u64));
+	if (record->event != page_event)
+		out_bytes(&pipeline->writer.records, record->data, record->size);
 }
 
 static struct sonde_error *write_record(struct pipeline *pipeline, struct record *record,
@@ -66,13 +74,12 @@ static struct sonde_error *write_record(struct pipeline *pipeline, struct record
 				&pipeline->unwinder, record,
 				(struct bytes){record->data - pages_size, pages_size}, out);
 	}
-	if (maps_user_file(pipeline, record)) {
+	if (maps_user_file(pipeline, record))
 		TRY(write_mapping(pipeline, record));
-	} else if (!overstates_losses(pipeline, record)) {
+	else if (record->type == PERF_RECORD_LOST)
+		write_loss(pipeline, record);
+	else
 		out_bytes(out, record->data, record->size);
-		if (record->type == PERF_RECORD_LOST)
-			pipeline->lost += load_u64(record->data + RECORD_HEADER_SIZE + sizeof(u64));
-	}
 	if (record->type == PERF_RECORD_COMM && record_as_comm(record).is_exec)
 		pipeline->waits.held_pid = 0;
 	pipeline->throttles += record->type == PERF_RECORD_THROTTLE;

@@ -209,7 +209,6 @@ static struct sonde_error *begin_file(struct session *session)
 	struct writer *writer = &pipeline->writer;
 	struct description description = description_of(session);
 
-	TRY(output_open(&session->output, options->output));
 	pipeline->options = options;
 	pipeline->events = &session->events;
 	pipeline->copier = &session->copier;
@@ -245,6 +244,8 @@ struct sonde_error *session_prepare(struct session *session)
 	TRY(record_options_check(options));
 	options->output = options->output ?: "perf.data";
 	TRY_ALLOC(session->batch = calloc(1, sizeof(*session->batch)));
+	/* Opening a FIFO waits for a reader, and Ctrl-C must work meanwhile. */
+	TRY(output_open(&session->output, options->output));
 	TRY(signals_init(&session->signals));
 	if (options->command)
 		TRY(child_start(&session->child, options->command,

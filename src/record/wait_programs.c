@@ -63,7 +63,6 @@ struct sonde_error *switch_signature_find(struct btf_types *btf, struct switch_s
 	const struct type_member *arguments = tracepoint.type->members;
 	u64 count = tracepoint.type->count;
 
-	/* For a few weeks of 5.18 the state came second. */
 	if ((count != STATE_ARGUMENT && count != STATE_ARGUMENT + 1) ||
 	    !type_is_pointer(arguments[PREV_ARGUMENT].type) ||
 	    !type_is_pointer(arguments[NEXT_ARGUMENT].type))
