@@ -4,6 +4,11 @@
 #include "record/record.h"
 #include "record/stack_copier.h"
 
+/* The most of a stack that the kernel copies. */
+enum {
+	STACK_COPY_MAX = 65528
+};
+
 /*
  * Completes options->events. It adds the default event if there is none, a dummy event if no other
  * can be relied on to report forks and mappings, those of --off-cpu, and last the event for the

@@ -14,8 +14,6 @@ enum {
 	BATCH_SIZE = 1 << 20,
 	/* Copying kallsyms, once for each kernel, would take longer than a shorter recording. */
 	KALLSYMS_WORTHWHILE_MS = 200,
-	/* Fewer cut stacks than one in so many are the everyday noise of sampling. */
-	NOTABLE_ONE_IN = 200,
 };
 
 struct timing {
@@ -156,64 +154,6 @@ static struct sonde_error *add_final_losses(struct session *session, u64 *total)
 	return NULL;
 }
 
-/* The file keeps only the fact that a stack is cut, so the reasons are given now. */
-static void warn_of_cut_stacks(const struct session *session)
-{
-	static const char *const causes[WALK_STATUS_COUNT] = {
-		[WALK_PAST_COPY] = "they are deeper than was copied",
-		[WALK_NO_RULE] =
-			"they pass through code with neither unwind tables nor frame pointers",
-		[WALK_NO_FILE] = "they pass through a file that was gone before it could be read",
-		[WALK_BAD_FRAME] = "the unwind tables led to no valid frame",
-		[WALK_TOO_DEEP] = "they have more frames than a record can hold, about 8000",
-		[WALK_UNSUPPORTED] = "sonde cannot unwind their architecture",
-	};
-	const struct warning_sink *warnings = session->options->warnings;
-	const u64 *ends = session->pipeline.unwinder.ends;
-	u64 total = 0;
-
-	for (size_t end = 0; end < WALK_STATUS_COUNT; end++)
-		total += ends[end];
-	for (size_t end = WALK_PAST_COPY; end < WALK_STATUS_COUNT; end++) {
-		if (!ends[end] || ends[end] < total / NOTABLE_ONE_IN)
-			continue;
-		warning(warnings, "%.1f%% of the stacks (%" PRIu64 ") are cut short: %s",
-			100.0 * ends[end] / total, ends[end], causes[end]);
-		if (end == WALK_PAST_COPY && session->off_cpu.is_loaded)
-			warning(warnings,
-				"the stack of a wait is copied up to %" PRIu32
-				" KB; --call-graph auto,BYTES raises that as far as 56 KB",
-				session->off_cpu.config.stack_size >> 10);
-		if (end == WALK_PAST_COPY && session->copier_error)
-			warning(warnings, "copying more than 64 KB of a stack needs BPF: %s",
-				sonde_error_message(session->copier_error));
-		else if (end == WALK_PAST_COPY && session->copier.is_loaded)
-			warning(warnings,
-				"up to %" PRIu32
-				" KB of a stack were copied; --call-graph auto,BYTES sets that",
-				session->copier.limit >> 10);
-	}
-}
-
-static void warn_of_gaps(const struct session *session, const struct record_result *result)
-{
-	const struct warning_sink *warnings = session->options->warnings;
-
-	if (result->lost)
-		warning(warnings,
-			"%" PRIu64
-			" samples (%.1f%%) were lost because a ring buffer filled; try a "
-			"larger -m or a lower -F",
-			result->lost, 100.0 * result->lost / (result->lost + result->samples));
-	if (session->pipeline.throttles)
-		warning(warnings,
-			"the kernel paused sampling %" PRIu64 " times to stay under "
-			"kernel.perf_event_max_sample_rate; try a lower -F or a larger -c",
-			session->pipeline.throttles);
-	if (session->options->max_size && result->size >= session->options->max_size)
-		warning(session->options->notes, "stopped at the size limit");
-}
-
 static struct sonde_error *finish(struct session *session, const struct timing *timing,
 				  struct record_result *result)
 {
@@ -242,8 +182,7 @@ static struct sonde_error *finish(struct session *session, const struct timing *
 	result->lost = MAX(result->lost, pipeline->lost);
 	result->size = writer->size;
 	result->raw_size = writer->size - writer->compressed_size + writer->raw_size;
-	warn_of_gaps(session, result);
-	warn_of_cut_stacks(session);
+	session_review(session, result);
 	return NULL;
 }
 
@@ -282,10 +221,4 @@ struct sonde_error *record_run(struct record_options *options, struct record_res
 	TRY(finish(&session, &timing, result));
 	result->exit_status = end_command(&session, interrupted);
 	return NULL;
-}
-
-void record_options_deinit(struct record_options *options)
-{
-	event_list_deinit(&options->events);
-	vec_deinit(&options->toggles_ms);
 }

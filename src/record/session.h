@@ -32,4 +32,7 @@ MUST_USE struct sonde_error *session_prepare(struct session *session);
 /* Adds the target's tasks, as they are now, to the batch. */
 MUST_USE struct sonde_error *session_describe_tasks(struct session *session);
 
+/* Warns of samples that were lost and stacks that were cut. */
+void session_review(const struct session *session, const struct record_result *result);
+
 void session_deinit(struct session *session);

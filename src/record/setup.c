@@ -51,37 +51,44 @@ static struct sonde_error *tabulate_events(const struct session *session, bool a
 	return NULL;
 }
 
-static struct sonde_error *refuse_bpf(const struct record_options *options)
+static void load_copier(struct session *session, struct btf_types *btf, u32 limit)
 {
-	return options->no_bpf ? error_new("--no-bpf was given") : NULL;
+	u32 cpu_count = vec_last(&session->target.online.numbers) + 1;
+
+	session->copier_error = session->options->no_bpf ? error_new("--no-bpf was given")
+							 : stack_copier_init(&session->copier, btf,
+									     limit, cpu_count);
+	if (session->copier_error)
+		warning(session->options->details,
+			"stacks are copied by the kernel, not by BPF: %s",
+			sonde_error_message(session->copier_error));
+}
+
+static void load_wait_programs(struct session *session, struct btf_types *btf)
+{
+	const struct record_options *options = session->options;
+	struct sonde_error *error =
+		options->no_bpf ? error_new("--no-bpf was given")
+				: off_cpu_init(&session->off_cpu, btf, options, &session->target);
+
+	warning_from(options->warnings, error_wrap(error, "waits cannot be measured with BPF"));
+	if (!session->off_cpu.is_loaded)
+		warning(options->warnings,
+			"using switch records instead, which is slower, cannot tell sleeping from "
+			"uninterruptible, and misses wakers and waits that began earlier");
 }
 
 /* Each program has a fallback, so a failure to load it is no error. */
 static struct sonde_error *load_programs(struct session *session)
 {
 	AUTO(btf_types) struct btf_types *btf = btf_types_create(NULL);
-	const struct record_options *options = session->options;
-	u32 limit = attributes_stack_limit(options);
-	u32 cpu_count = vec_last(&session->target.online.numbers) + 1;
+	u32 limit = attributes_stack_limit(session->options);
 
 	TRY_ALLOC(btf);
 	if (limit)
-		session->copier_error =
-			refuse_bpf(options)
-				?: stack_copier_init(&session->copier, btf, limit, cpu_count);
-	if (session->copier_error)
-		warning(options->details, "stacks are copied by the kernel, not by BPF: %s",
-			sonde_error_message(session->copier_error));
-	if (options->off_cpu)
-		warning_from(
-			options->warnings,
-			error_wrap(
-				refuse_bpf(options)
-					?: off_cpu_init(&session->off_cpu, btf, options,
-							&session->target),
-				"waits are taken from switch records, which is slower, cannot tell "
-				"sleeping from uninterruptible, and misses wakers and waits that "
-				"began earlier; BPF cannot be used"));
+		load_copier(session, btf, limit);
+	if (session->options->off_cpu)
+		load_wait_programs(session, btf);
 	return NULL;
 }
 
