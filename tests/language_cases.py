@@ -31,13 +31,14 @@ STATEMENTS = [
      'delete(@e["a"], @e["a long first key"]);', "2"),
     ("@f[1] = 1; clear(@f); print(@f[1]); @f[2] = 2; print(@f[2]); clear(@f);", "0 | 2"),
     ("@g[1] = hist(5); @g[1] = hist(500); delete(@g[1]); @h = count(); delete(@h);", None),
-    ("$n = 0; unroll (4) { $n += 2; } while ($n < 20) { $n++; if ($n == 11) { break; } } print($n);",
-     "11"),
+    ("$n = 0; unroll (4) { $n += 2; } while ($n < 20) { $n++; if ($n == 11) { break; } } "
+     "print($n);", "11"),
     ('1 ? printf("yes\\n") : printf("no\\n"); return; print(0);', "yes"),
     ('printf("%-4d|%04x|%c|%5.2s|%%|%lld|%hhu\\n", 1, 255, 65, "abc", -1, 257);',
      "1   |00ff|A|   ab|%|-1|1"),
     ('printf("\\x41\\102\\"\\\\%r\\n", buf("a\\nb", 3));', 'AB"\\a\\x0ab'),
-    ('print(ntop(pton("10.1.2.3"))); print(ntop(AF_INET6, pton("fe80::1")));', "10.1.2.3 | fe80::1"),
+    ('print(ntop(pton("10.1.2.3"))); print(ntop(AF_INET6, pton("fe80::1")));',
+     "10.1.2.3 | fe80::1"),
     ('print(macaddr(pton("102:304:506::"))); print(bswap((uint16)0x1234));',
      "01:02:03:04:05:06 | 13330"),
     ("$b = (uint8[])(uint32)0x01010101; print($b[3]); print((uint32)$b); print(sizeof($b));",
@@ -71,7 +72,8 @@ CALLBACK_STATEMENTS = [
 
 def check_statements(trace, cases, *flags):
     script = "".join(f'BEGIN {{ printf("#\\n"); {text} }}\n' for text, _ in cases)
-    result = trace("config = { print_maps_on_exit = 0 }\n" + script + "BEGIN { exit(); }", *flags)
+    config = "config = { print_maps_on_exit = 0; max_map_keys = 16 }\n"
+    result = trace(config + script + "BEGIN { exit(); }", *flags)
     printed = [" | ".join(part.strip().splitlines()) or None for part in result.stdout.split("#\n")]
     assert list(zip((text for text, _ in cases), printed[1:])) == cases
     assert result.stderr == ""

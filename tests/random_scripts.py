@@ -235,8 +235,11 @@ class Clause(Expressions):
     def update(self):
         key, value, symbol = self.key(), cast(self.integer(2), INT64), self.random.choice("++-*^/")
         old = self.read("plain", key, 0)
-        return Piece(f"{old.text} {symbol}= {value.text};", lambda state: state.maps["plain"].update(
-            {key.run(state): wrap(ARITHMETIC[symbol](old.run(state), value.run(state)), INT64)}))
+
+        def run(state):
+            new = ARITHMETIC[symbol](old.run(state), value.run(state))
+            state.maps["plain"][key.run(state)] = wrap(new, INT64)
+        return Piece(f"{old.text} {symbol}= {value.text};", run)
 
     def delete(self):
         key = self.key()
@@ -337,8 +340,8 @@ def trace_script(seeds, loops_over_maps=True):
         clause, state = Clause(seed, loops_over_maps), State()
         body = clause.block(depth=2, count=clause.random.randint(2, 14))
         prefix = clause.prefix
-        text += (f'BEGIN {{ {clause.set_inputs()} {prefix}plain[0, ""] = 1; {prefix}text[0] = "t";\n'
-                 f'printf("seed {seed}\\n");\n{body.text} }}\n')
+        text += (f'BEGIN {{ {clause.set_inputs()} {prefix}plain[0, ""] = 1;\n'
+                 f'{prefix}text[0] = "t"; printf("seed {seed}\\n");\n{body.text} }}\n')
         state.maps.update({"plain": {(0, ""): 1}, "text": {0: "t"},
                            "in": dict(enumerate(clause.inputs))})
         try:
@@ -379,5 +382,5 @@ def ply_script(seed, count):
     for statement in statements:
         statement.run(state)
     body = "\n".join(statement.text for statement in statements)
-    return (f"BEGIN {{ {expressions.set_inputs()}\n{body} clear({expressions.prefix}in); exit(0); }}",
-            state.printed)
+    inputs, prefix = expressions.set_inputs(), expressions.prefix
+    return f"BEGIN {{ {inputs}\n{body} clear({prefix}in); exit(0); }}", state.printed

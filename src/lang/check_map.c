@@ -209,6 +209,9 @@ static const struct expr *learn_value(struct checker *checker, struct source_ran
 {
 	if (!is_valid(value))
 		return value;
+	if (!value->type->size)
+		return reject(checker, range, "%s is empty, so a map cannot hold it",
+			      describe_type(value->type).text);
 	if (!facts_of(checker, map)->has_shape) {
 		facts_of(checker, map)->has_shape = true;
 		map->aggregation = shape->aggregation;

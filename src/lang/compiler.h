@@ -27,6 +27,7 @@ struct compiler {
 	const struct lang_host *host;
 	struct sonde_error *error;
 	const struct probe_spec *spec; /* whose clause is being read, or NULL */
+	unsigned failed_searches;      /* of the host, for constants */
 	bool has_include;
 
 	struct interner declared_names; /* "struct x", "enum y", "z" */

@@ -1,5 +1,10 @@
 #include "lang/scope.h"
 
+enum {
+	/* Each is slow, and a script with this many unknown names is not going to compile. */
+	MAX_FAILED_SEARCHES = 1000
+};
+
 /* These are the same on every architecture, and so need no BTF. */
 static const struct {
 	char name[12];
@@ -106,9 +111,10 @@ bool scope_find_constant(struct compiler *compiler, const char *name, s64 *value
 	if (header_constant(name, value))
 		return true;
 	/* The caller says that the name is unknown, and whether BTF was there to ask. */
-	if (host->find_enumerator)
+	if (host->find_enumerator && compiler->failed_searches < MAX_FAILED_SEARCHES)
 		sonde_error_free(
 			host->find_enumerator(host->context, compiler->spec, name, value, &found));
+	compiler->failed_searches += !found && compiler->error;
 	return found;
 }
 

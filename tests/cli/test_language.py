@@ -17,6 +17,10 @@ def trace(script, *flags, **options):
     return sonde("trace", "-q", *flags, "script.bt", **options)
 
 
+def output_of(*arguments):
+    return trace(*arguments).stdout
+
+
 def begin(statements, *flags):
     return trace(f"BEGIN {{ {statements} }} BEGIN {{ exit(); }}", *flags)
 
@@ -37,12 +41,12 @@ def test_structs_and_arguments_are_as_the_c_compiler_has_them(flags):
 
 @pytest.mark.parametrize("first", range(0, 200, 20))
 def test_random_scripts_agree_with_the_model(first):
-    random_scripts.check_trace(lambda *arguments: trace(*arguments).stdout, range(first, first + 20))
+    random_scripts.check_trace(output_of, range(first, first + 20))
 
 
 @pytest.mark.parametrize("first", range(200, 260, 20))
 def test_random_scripts_without_recent_features(first):
-    random_scripts.check_trace(lambda *arguments: trace(*arguments).stdout, range(first, first + 20),
+    random_scripts.check_trace(output_of, range(first, first + 20),
                                *FALLBACKS, loops_over_maps=False)
 
 
@@ -55,7 +59,8 @@ def test_random_ply_expressions_follow_c(seed):
 def test_ply_syntax():
     script = """# a comment
         BEGIN if (!strcmp(comm, "sonde") ^^ 0) { m[1_0, "a"] = $NUMBER + 0b1; m[2, $WORD] = 1; }
-        BEGIN / m[10, "a"] == 8 / { delete m[2, "word"]; printf("%v %s|%d %y\\n", pid() > 0, $UNSET); }
+        BEGIN / m[10, "a"] == 8 / { delete m[2, "word"];
+            printf("%v %s|%d %y\\n", pid() > 0, $UNSET); }
         BEGIN exit(3);"""
     result = sonde("ply", script, env={"NUMBER": "7", "WORD": "word"}, status=3)
     assert result.stdout == "1 |%d %y\n\nm:\n{ 10, a       }: 8\n"
@@ -80,8 +85,8 @@ def test_preprocessor():
         #endif
         #undef BASE
         #define BASE 4
-        BEGIN { printf("%d %s %d %d %s\\n", TWICE(TWICE(BASE)), WORD, pid > 0, $1 + $#, str($2)); exit() }
-        """, "-B", "line")
+        BEGIN { printf("%d %s %d %d %s\\n", TWICE(TWICE(BASE)), WORD, pid > 0, $1 + $#, str($2)) }
+        BEGIN { exit() }""")
     assert result.stdout.strip() == "16 right 1 0"
 
 
@@ -150,6 +155,7 @@ def marked_text(errors):
     ("BEGIN { print(comm[16]); }", "16", "below 16"),
     ("BEGIN { @ = lhist(1, 0, 100000, 1); }", "lhist(1, 0, 100000, 1)", "at most 1000 steps"),
     ('profile:hz:9 { print(reg("q")); }', 'reg("q")', "no register 'q'"),
+    ("struct e { } BEGIN { @ = *(struct e *)0; }", "@ = *(struct e *)0", "is empty"),
     ("#if 1\nBEGIN { }", "if", "no #endif"),
     ("struct a { int x; } struct a { int y; } BEGIN { }", "a", "defined twice"),
     ("struct a { char x[40000]; } BEGIN { $a = *(struct a *)0; }", "$a", "32768 bytes"),

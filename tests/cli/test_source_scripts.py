@@ -9,8 +9,8 @@ OPTIMISED = ("-O2", "-g")
 
 def trace(program, probe, body, status=0):
     separator = "" if probe.startswith("@") else ":"
-    return sonde("trace", "-q", "-c", program, "-e", f"uprobe:{program}{separator}{probe} {{ {body} }}",
-                 status=status)
+    script = f"uprobe:{program}{separator}{probe} {{ {body} }}"
+    return sonde("trace", "-q", "-c", program, "-e", script, status=status)
 
 
 def printed(program, probe, values):
@@ -54,7 +54,8 @@ def test_the_programs_own_types():
                    "str(((struct request *)arg0)->path), ((request_t *)arg0)->method == POST, "
                    "((request_t *)arg0)->load, sizeof(enum method)") == ["(/index, 1, 0.25, 4)"]
     result = trace(workload("requests.c"), "serve:4",
-                   '@[str(vars.request->path)] = sum(vars.doubled); printf("%s\\n", vars.request->method);')
+                   '@[str(vars.request->path)] = sum(vars.doubled); '
+                   'printf("%s\\n", vars.request->method);')
     assert result.stdout.split() == ["POST", "@[/index]:", "42"]
 
 

@@ -5,6 +5,7 @@ libbpf = dependency('libbpf', required: false) # a reference for BTF
 unit_tests = []
 unit_tests += 'base'
 unit_tests += 'machine'
+unit_tests += 'lang'
 unit_tests += 'object'
 unit_tests += 'kernel'
 unit_tests += 'switch_signature'
