@@ -78,8 +78,8 @@ def event_cost(tracer: Command, action: str, getppid: Path) -> tuple[float, str]
             info = "".join(map(Path.read_text, Path(f"/proc/{process.pid}/fdinfo").iterdir()))
             process.send_signal(signal.SIGINT)
             output = process.stdout.read()
-    count, total = max((int(count), int(total)) for total, count in
-                      re.findall(r"run_time_ns:\s+(\d+)\nrun_cnt:\s+(\d+)", info))
+    programs = re.findall(r"run_time_ns:\s+(\d+)\nrun_cnt:\s+(\d+)", info)
+    count, total = max((int(count), int(total)) for total, count in programs)
     return total / count, output
 
 
