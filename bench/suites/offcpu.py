@@ -42,11 +42,13 @@ def ping_pong() -> None:
     # Each of the two processes reports the whole time.
     rounds = [[measured([*prefix, *PING_PONG])["relay"] / 2e9 for prefix in prefixes]
               for _ in range(5)]
-    alone, peer, ours = map(min, zip(*rounds))
+    alone, peer, ours = (min(times[tool] for times in rounds) for tool in range(3))
     harness.show("--off-cpu -g on a pipe ping-pong, slowdown", f"{peer / alone:.2f}x",
-                 f"{ours / alone:.2f}x", f"{ours / peer:.2f} of perf's time", "at most 1", ours <= peer)
+                 f"{ours / alone:.2f}x", f"{ours / peer:.2f} of perf's time", "at most 1",
+                 ours <= peer)
     rate = Path("waits.data").stat().st_size / 1e6 / rounds[-1][-1]
-    harness.show("the same, growth of the file", "", f"{rate:.2f} MB/s", "", "under 5 MB/s", rate < 5)
+    harness.show("the same, growth of the file", "", f"{rate:.2f} MB/s", "", "under 5 MB/s",
+                 rate < 5)
 
 
 def run() -> None:

@@ -25,7 +25,7 @@ print(time.perf_counter() - start)
 def start_up() -> None:
     peer, ours = harness.measure(
         [harness.perf_6_12(), "record", "-o", "perf.data", "--", "true"],
-        ["sh", "-c", f"rm -rf cold; PERF_BUILDID_DIR=cold exec {SONDE} record -o true.data -- true"])
+        ["sh", "-c", f"rm -rf cold; PERF_BUILDID_DIR=cold exec {SONDE} record -o ours.data true"])
     harness.show_speedup("record -- true", peer.wall, ours.wall, 10)
 
 
@@ -51,7 +51,7 @@ def samply_whole_share(job: Command) -> float:
     for frame, prefix in zip(thread["stackTable"]["frame"], thread["stackTable"]["prefix"]):
         roots.append(thread["frameTable"]["address"][frame] if prefix is None else roots[prefix])
     stacks = [stack for stack in thread["samples"]["stack"] if stack is not None]
-    return sum(0 <= roots[stack] - entry < 64 for stack in stacks) / len(stacks)
+    return len([stack for stack in stacks if 0 <= roots[stack] - entry < 64]) / len(stacks)
 
 
 def compare_stacks(name: str, job: Command) -> None:
@@ -74,7 +74,7 @@ def slowdown() -> None:
     """The fastest of several runs, since other work on the machine only ever adds time."""
     rounds = [[float(harness.run([*prefix, *TIMED_JOB]).stdout) for prefix in ([], AUTO)]
               for _ in range(7)]
-    alone, recorded = map(min, zip(*rounds))
+    alone, recorded = (min(times[way] for times in rounds) for way in range(2))
     harness.show("auto at 999 Hz, a job's time", f"{alone:.3f} s alone", f"{recorded:.3f} s",
                  f"{recorded / alone - 1:+.1%}", "under 3%", recorded / alone < 1.03)
 

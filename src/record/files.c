@@ -169,8 +169,9 @@ static struct sonde_error *start_copy(struct mapped_files *files, struct mmap_re
 		return error_no_memory();
 	}
 	*copy = (struct copy){.work.weight = 1, .fd = fd, .id = mmap.build_id};
-	memcpy(copy->path, mmap.path,
-	       length - (ends_with(mmap.path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0));
+	memcpy(copy->path, mmap.path, length + 1);
+	if (ends_with(copy->path, DELETED_SUFFIX))
+		copy->path[length - strlen(DELETED_SUFFIX)] = '\0';
 	queue_add(&files->copier, &copy->work);
 	return interner_add(&files->kept, &mmap.build_id, sizeof(mmap.build_id)) == INTERNER_NONE
 		       ? error_no_memory()

@@ -30,8 +30,8 @@ static struct sonde_error *offset_of(struct btf_types *btf, const char *structur
 
 struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_types *btf)
 {
-	const char *thread_pointer =
-		HOST_ARCH == ARCH_ARM64 ? "thread.uw.tp_value" : "thread.fsbase";
+	enum arch host = HOST_ARCH;
+	const char *thread_pointer = host == ARCH_ARM64 ? "thread.uw.tp_value" : "thread.fsbase";
 	const struct {
 		const char *structure, *path;
 		s32 *offset;
@@ -52,7 +52,7 @@ struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_type
 	};
 	const struct type *upid;
 
-	if (HOST_ARCH != ARCH_X86_64 && HOST_ARCH != ARCH_ARM64)
+	if (host != ARCH_X86_64 && host != ARCH_ARM64)
 		return error_new("sonde's programs for it are written for x86-64 and arm64");
 	for (size_t i = 0; i < ARRAY_LEN(members); i++)
 		TRY(offset_of(btf, members[i].structure, members[i].path, members[i].offset));

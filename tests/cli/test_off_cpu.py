@@ -17,7 +17,8 @@ both_ways = pytest.mark.parametrize("way", [[], ["--no-bpf"]], ids=["bpf", "swit
 def record(*arguments):
     """Gives the nanoseconds that the program measured in each of its functions."""
     measured = Counter()
-    for line in sonde("record", "--off-cpu", "--call-graph", "auto", *arguments).stdout.splitlines():
+    result = sonde("record", "--off-cpu", "--call-graph", "auto", *arguments)
+    for line in result.stdout.splitlines():
         measured[line.split()[0]] += int(line.split()[1])
     return measured
 

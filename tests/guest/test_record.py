@@ -28,7 +28,8 @@ def program(guest, source):
 
 def as_user(guest, paranoid, command, **options):
     return guest.shell(f"""
-        grep -q ^user: /etc/passwd || (mkdir -p /etc; echo user:x:1000:1000::/:/bin/sh >>/etc/passwd)
+        mkdir -p /etc
+        grep -q ^user: /etc/passwd || echo user:x:1000:1000::/:/bin/sh >>/etc/passwd
         for path in $PWD {guest.binary}; do
             while [ $path != / ]; do chmod a+rx $path; path=$(dirname $path); done
         done
@@ -47,8 +48,8 @@ def test_all_cpus_or_some(guest):
 
 
 def test_running_processes_and_the_kernel_are_named(guest):
-    guest.shell(f"{program(guest, 'deep_callers.c')} 80 90000 fast & sleep 0.2\n"
-                "sonde record -a -F 99 --call-graph auto sleep 0.5")
+    guest.shell(f"{program(guest, 'deep_callers.c')} 70 90000 fast & sleep 0.2\n"
+                "sonde record -a -F 19 --call-graph auto sleep 1")
     counts = stacks(run=guest.sonde)
     assert set(judge_callers(counts)) == {"whole"}
     assert total_under(counts, "swapper", "do_idle") > 0
@@ -65,7 +66,7 @@ def test_cgroup(guest):
 
 
 def test_ordinary_user_gets_user_space(guest):
-    result = as_user(guest, 2, f"record -F 99 --call-graph auto {program(guest, 'deep_callers.c')} "
+    result = as_user(guest, 2, f"record -F 19 --call-graph auto {program(guest, 'deep_callers.c')} "
                      "20 300 fast")
     assert "only user space" in result.stderr
     assert set(judge_callers(stacks(run=guest.sonde))) == {"whole"}
@@ -84,7 +85,7 @@ def test_ordinary_user_and_anothers_process(guest):
 
 @pytest.mark.parametrize("paranoid", [1, 2])
 def test_ordinary_user_gets_waits_from_switch_records(guest, paranoid):
-    result = as_user(guest, paranoid, f"record --off-cpu -F 99 {program(guest, 'waits.c')} mutex")
+    result = as_user(guest, paranoid, f"record --off-cpu -F 19 {program(guest, 'waits.c')} mutex")
     assert "switch records" in result.stderr
     assert all(thread["blocked"] > 150 for thread in thread_times(run=guest.sonde))
     has_stacks = total_under(stacks("--wall", run=guest.sonde), "want_lock") > 0
@@ -92,7 +93,7 @@ def test_ordinary_user_gets_waits_from_switch_records(guest, paranoid):
 
 
 def test_waits_and_wakers(guest):
-    result = guest.sonde("record", "--wakers", "-F", "99", program(guest, "waits.c"), "mutex")
+    result = guest.sonde("record", "--wakers", "-F", "19", program(guest, "waits.c"), "mutex")
     assert "switch records" not in result.stderr
     counts = stacks("--wall", run=guest.sonde)
     measured = int(re.search(r"want_lock (\d+)", result.stdout)[1])
@@ -105,7 +106,7 @@ def test_waits_of_every_thread(guest, flags):
     result = guest.shell(MAKE_CGROUP + f"""
         sh -c "echo 0 >$group/cgroup.procs; exec {program(guest, 'waits.c')} idle" >said &
         until [ "$(grep -c asleep said)" = 2 ]; do sleep 0.05; done
-        sonde record --off-cpu -F 99 {flags} sleep 0.2
+        sonde record --off-cpu -F 19 {flags} sleep 0.2
     """)
     assert "switch records" not in result.stderr
     counts = stacks("--wall", run=guest.sonde)

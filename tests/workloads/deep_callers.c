@@ -15,7 +15,11 @@
 #include <string.h>
 #include <time.h>
 
+#ifdef __clang__
+#define KEEP __attribute__((noinline))
+#else
 #define KEEP __attribute__((noipa))
+#endif
 
 static int depth, milliseconds, caller, is_slow;
 static const char *manner;

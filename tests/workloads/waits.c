@@ -22,7 +22,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __clang__
+#define KEEP __attribute__((noinline))
+#else
 #define KEEP __attribute__((noipa))
+#endif
 #define MS 1000000LL
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
