@@ -1,6 +1,14 @@
 #include "machine/dso.h"
 
+#include <sys/stat.h>
+
 #include "machine/kernel_names.h"
+
+/* From perf's last sample to its last write: it waits a second for a thread, then reads the files.
+ */
+enum {
+	CLOSING_SECONDS = 5
+};
 
 void dso_init(struct dso *dso, const struct dso_context *context)
 {
@@ -33,14 +41,39 @@ static void note_failure(struct dso *dso, struct sonde_error *error)
 		dso->failure = error;
 }
 
+/*
+ * perf reads the ids for its header from the files as they are when it ends. If one was written
+ * while it ran, the id may be that of a successor to what was mapped, and only the inode can tell.
+ */
+static struct binary_query trusted_query(const struct dso *dso)
+{
+	struct cursor times = recording_feature(dso->context->recording, FEATURE_SAMPLE_TIME);
+	u64 first = cursor_u64(&times), duration = cursor_u64(&times) - first;
+	struct binary_query query = dso->query;
+	struct stat status;
+
+	if (!query.inode || dso->context->search.symfs || stat(query.path, &status) ||
+	    status.st_dev != dso->device)
+		return query;
+
+	u64 written_at = status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec;
+
+	if (query.recorded_at_ns - written_at < duration + CLOSING_SECONDS * NS_PER_SECOND)
+		query.build_id = (struct build_id){0};
+	return query;
+}
+
 static void load_binary(struct dso *dso)
 {
 	if (dso->tried_binary)
 		return;
-	if (dso->kind == DSO_FILE)
-		note_failure(dso, binary_find(&dso->context->search, &dso->query, &dso->binary));
-	else if (dso->kind == DSO_KERNEL || dso->kind == DSO_MODULE)
+	if (dso->kind == DSO_FILE) {
+		struct binary_query query = trusted_query(dso);
+
+		note_failure(dso, binary_find(&dso->context->search, &query, &dso->binary));
+	} else if (dso->kind == DSO_KERNEL || dso->kind == DSO_MODULE) {
 		note_failure(dso, kernel_find_binary(dso, &dso->binary, &dso->binary_shift));
+	}
 	dso->cfi.binary = dso->binary;
 	__atomic_store_n(&dso->tried_binary, true, __ATOMIC_RELEASE);
 }

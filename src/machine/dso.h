@@ -36,6 +36,7 @@ struct dso {
 	const char *short_name; /* as perf report prints it */
 	bool is_c_library;
 	struct binary_query query;
+	dev_t device; /* of query.inode */
 	/* The kernel: a symbol and its address when recorded, which undo KASLR. */
 	const char *anchor;
 	u64 anchor_address;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include "base/out.h"
 #include "base/text.h"
@@ -160,6 +161,7 @@ static struct sonde_error *apply_user_mmap(struct machine *machine, struct mmap_
 			.inode = map->inode,
 			.inode_generation = map->generation,
 		};
+		wanted.device = makedev(map->major, map->minor);
 		if (!strcmp(map->path, "[vdso]"))
 			map->file_offset = 0;
 	} else if (map->protection & PROT_EXEC) {

@@ -49,6 +49,16 @@ def id_path(program):
     return f".build-id/{identity[:2]}/{identity[2:]}"
 
 
+def test_a_rebuild_during_perfs_recording_lends_no_names():
+    build(name="impostor", path="next")
+    build()
+    perf("record", "-e", "cpu-clock:u", "-o", "perf.data", "sh", "-c",
+         "./app; cp next new; mv new app; ./next")
+    result = sonde("script", "-i", "perf.data", "-c", "app", "-F", "ip,sym,dso")
+    assert "/app)" in result.stdout and "impostor" not in result.stdout
+    assert "no symbols for app" in result.stderr
+
+
 def test_another_build_lends_no_names():
     record_sample(build())
     assert frames() == WITH_DWARF
