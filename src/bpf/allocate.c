@@ -141,7 +141,7 @@ static u8 choose_register(const struct allocator *allocator, const struct interv
 
 	if (preferred >= first && holders[preferred]->end <= interval->start)
 		return preferred;
-	for (u8 reg = first; reg <= BPF_REG_9; reg++)
+	for (int reg = first; reg <= BPF_REG_9; reg++)
 		if (!holders[reg] || holders[reg]->end <= interval->start)
 			return reg;
 	return 0;
@@ -154,7 +154,7 @@ static u8 evict(struct allocator *allocator, const struct interval *interval,
 	u32 furthest = interval->end;
 	u8 chosen = 0;
 
-	for (u8 reg = interval->crosses_call ? BPF_REG_6 : BPF_REG_2; reg <= BPF_REG_9; reg++) {
+	for (int reg = interval->crosses_call ? BPF_REG_6 : BPF_REG_2; reg <= BPF_REG_9; reg++) {
 		if (holders[reg]->end > furthest) {
 			furthest = holders[reg]->end;
 			chosen = reg;

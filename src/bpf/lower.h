@@ -82,7 +82,13 @@ struct lowering {
 /* translate.c */
 PRINTF_LIKE(3)
 void lowering_fail(struct lowering *lo, struct source_range range, const char *format, ...);
-bool lowering_allocated(struct lowering *lo, bool has_memory);
+
+static inline bool lowering_allocated(struct lowering *lo, bool has_memory)
+{
+	if (!has_memory && !lo->translator->error)
+		lo->translator->error = error_no_memory();
+	return has_memory;
+}
 
 /* state.c */
 #define STATE_FIELD(name) \

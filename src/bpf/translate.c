@@ -28,13 +28,6 @@ void lowering_fail(struct lowering *lo, struct source_range range, const char *f
 	va_end(arguments);
 }
 
-bool lowering_allocated(struct lowering *lo, bool has_memory)
-{
-	if (!has_memory && !lo->translator->error)
-		lo->translator->error = error_no_memory();
-	return has_memory;
-}
-
 static void lowering_deinit(struct lowering *lo)
 {
 	vec_foreach(function, &lo->functions) {

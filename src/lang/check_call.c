@@ -259,7 +259,7 @@ static const struct expr *check_len(struct checker *checker, const struct node *
 
 	if (value->kind == EXPR_LOAD_BYTES && type)
 		return ir_binary_with(checker, OP_DIVIDE, value->b, type->size);
-	if (value->type->kind == VALUE_OBJECT && type->kind == TYPE_ARRAY)
+	if (value->type->kind == VALUE_OBJECT && type && type->kind == TYPE_ARRAY)
 		return ir_constant(checker, call->range, u64_type(), type->count);
 	return reject(checker, call->a->range, "len() takes a map or an array, not %s",
 		      describe_type(value->type).text);

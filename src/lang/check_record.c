@@ -39,7 +39,7 @@ const struct expr *check_all_arguments(struct checker *checker, struct source_ra
 {
 	const struct site *site = current_site(checker);
 	const struct expr *items[MAX_NAMED_ARGUMENTS];
-	const char *names[MAX_NAMED_ARGUMENTS];
+	const char *names[MAX_NAMED_ARGUMENTS] = {0};
 	u32 count = 0;
 
 	/* That says why there are none. */

@@ -69,7 +69,9 @@ const struct expr *check_variable(struct checker *checker, const struct node *no
 	const struct local *local = find_local(checker, node);
 	struct suggestion suggestion = {.wanted = node->name};
 
-	if (local && local->variable) {
+	if (!local)
+		return &invalid_expr;
+	if (local->variable) {
 		note_use(checker, local);
 		return read_variable(checker, node->range, local->variable);
 	}

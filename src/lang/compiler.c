@@ -27,13 +27,6 @@ bool succeeds_at(struct compiler *compiler, struct source_range range, struct so
 	return false;
 }
 
-bool allocated(struct compiler *compiler, bool has_memory)
-{
-	if (!has_memory && !compiler->error)
-		compiler->error = error_no_memory();
-	return has_memory;
-}
-
 void *compiler_alloc(struct compiler *compiler, size_t count, size_t item_size)
 {
 	void *memory = arena_array(&compiler->program->arena, MAX(count, 1), item_size);

@@ -41,7 +41,12 @@ void fail_at(struct compiler *compiler, struct source_range range, const char *f
 bool succeeds_at(struct compiler *compiler, struct source_range range, struct sonde_error *error);
 
 /* Gives `has_memory`, and remembers a failure if that is false. */
-bool allocated(struct compiler *compiler, bool has_memory);
+static inline bool allocated(struct compiler *compiler, bool has_memory)
+{
+	if (!has_memory && !compiler->error)
+		compiler->error = error_no_memory();
+	return has_memory;
+}
 
 /* Zeroed memory in the program's arena, or NULL after remembering the failure. */
 void *compiler_alloc(struct compiler *compiler, size_t count, size_t item_size);

@@ -331,7 +331,7 @@ static void read_directive(struct preprocessor *pp)
 		    (token.kind == TOKEN_STRING || token_is(&token, ">")))
 			break;
 	}
-	if (line.count && !pp->compiler->error)
+	if (line.items && !pp->compiler->error)
 		obey(pp, line.items, (struct token_run){line.items + 1, line.items + line.count});
 }
 

@@ -45,8 +45,12 @@ struct shape {
 };
 /* end */
 
-__attribute__((noipa)) static long take(struct shape *shape, long index, long c, long d, long e,
-					long f, long g, long h, long i, long j)
+long take(struct shape *shape, long index, long c, long d, long e, long f, long g, long h, long i,
+	  long j);
+
+/* Being weak, it is neither inlined nor given another calling convention. */
+__attribute__((weak)) long take(struct shape *shape, long index, long c, long d, long e, long f,
+				long g, long h, long i, long j)
 {
 	return shape->tiny + index + c + d + e + f + g + h + i + j - 1000;
 }

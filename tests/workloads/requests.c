@@ -4,7 +4,8 @@ enum method { GET = 1, POST = 7 };
 typedef struct request { enum method method; const char *path; double load; } request_t;
 volatile long sink;
 short served = -3;
-__attribute__((noipa)) long serve(void *opaque, int length)
+long serve(void *opaque, int length);
+__attribute__((weak)) long serve(void *opaque, int length)
 {
 	request_t *request = opaque;
 	long doubled = length * 2L;
