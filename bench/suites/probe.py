@@ -35,7 +35,7 @@ def run() -> None:
         flags: Command = ["probe", "-k", vmlinux, "--max-probes=20000", "-D", spec]
         peer: Command = [harness.perf_6_12(), *flags]
         ours: Command = ["env", f"XDG_CACHE_HOME={cache}", SONDE, *flags]
-        # perf also counts start-up code, which is freed, and each probes a few that the other won't.
+        # perf also counts start-up code, which is freed, and misses duplicated entries.
         theirs, mine = places(peer, starts), places(ours, starts)
         harness.agree(len(theirs & mine) > 0.95 * max(len(theirs), len(mine)),
                       f"the sites of {spec}")

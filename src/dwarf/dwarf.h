@@ -53,7 +53,7 @@ struct debug_info;
  */
 MUST_USE struct sonde_error *debug_info_open(struct binary *binary,
 					     const struct warning_sink *warnings,
-					     struct debug_info **info);
+					     struct debug_info **result);
 void debug_info_destroy(struct debug_info *info);
 DEFINE_AUTO(debug_info)
 

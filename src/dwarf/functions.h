@@ -40,4 +40,4 @@ u32 function_instance_at(const struct function *function, u64 address);
 struct die function_instance_die(const struct function *function, u32 instance);
 
 /* The instance, with its names filled in. */
-const struct instance *function_name_instance(struct function *function, u32 instance);
+const struct instance *function_name_instance(struct function *function, u32 index);

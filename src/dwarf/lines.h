@@ -49,10 +49,11 @@ void line_table_destroy(struct line_table *table);
 
 /* The first reads only the names of files. A unit with no table gives an empty one. */
 MUST_USE struct sonde_error *unit_files(struct unit *unit, struct line_table **table);
-MUST_USE struct sonde_error *unit_lines(struct unit *unit, struct line_table **table);
+MUST_USE struct sonde_error *unit_lines(struct unit *unit, struct line_table **result);
 
 /* A file's name joined to its directories; NULL if there is no such file. */
-MUST_USE struct sonde_error *line_table_path(struct line_table *table, u64 file, const char **path);
+MUST_USE struct sonde_error *line_table_path(struct line_table *table, u64 index,
+					     const char **path);
 
 /* The same, for an attribute such as DW_AT_decl_file that an entry has or inherits. */
 MUST_USE struct sonde_error *die_file(const struct die *die, u16 name, const char **path);

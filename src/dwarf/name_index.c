@@ -92,7 +92,7 @@ static void save_cache(const struct out *image, const char *directory, const cha
 	AUTO_FREE char *unfinished = NULL;
 
 	sonde_error_free(make_directories(directory, S_IRWXU));
-	if (asprintf(&unfinished, "%s.XXXXXX", path) < 0)
+	if (!(unfinished = text_printf("%s.XXXXXX", path)))
 		return;
 
 	AUTO_CLOSE int fd = mkostemp(unfinished, O_CLOEXEC);
@@ -130,7 +130,7 @@ struct sonde_error *name_index_init(struct name_index *index, struct debug_info 
 
 	*index = (struct name_index){.info = info};
 	if (cache_dir && id->size && info->file->sections[DEBUG_INFO].size >= CACHED_INFO_MIN) {
-		TRY_ALLOC(asprintf(&path, "%s/%s.names", cache_dir, build_id_text(id).hex) >= 0);
+		TRY_ALLOC(path = text_printf("%s/%s.names", cache_dir, build_id_text(id).hex));
 		if (load_cache(index, path))
 			return NULL;
 	}

@@ -1,6 +1,7 @@
 /* Split DWARF: finds a skeleton's unit in the binary's .dwp package, or in its own .dwo file. */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "dwarf/die.h"
 
 enum {
@@ -99,7 +100,7 @@ static struct object *find_package(struct debug_info *info)
 	AUTO_FREE char *path = NULL;
 
 	pthread_mutex_lock(&info->package_lock);
-	if (!info->sought_package && asprintf(&path, "%s.dwp", binary_path(info->binary)) >= 0)
+	if (!info->sought_package && (path = text_printf("%s.dwp", binary_path(info->binary))))
 		sonde_error_free(binary_open_companion(info->binary, path, &info->package));
 	info->sought_package = true;
 	pthread_mutex_unlock(&info->package_lock);

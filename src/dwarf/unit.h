@@ -129,7 +129,8 @@ struct unit *debug_info_type_unit(struct debug_info *info, u64 signature);
 MUST_USE struct sonde_error *debug_info_unit_for(struct debug_info *info, u64 address,
 						 struct unit **unit);
 
-MUST_USE struct sonde_error *unit_damaged(const struct unit *unit, const char *what, u64 offset);
+MUST_USE struct sonde_error *unit_damaged(const struct unit *unit, const char *what, u64 offset)
+	__attribute__((returns_nonnull));
 
 /* Passes on a lack of memory. Any other error is consumed, and the first becomes a warning. */
 MUST_USE struct sonde_error *debug_info_tolerate(struct debug_info *info,

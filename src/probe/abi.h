@@ -24,7 +24,7 @@ const struct abi *abi_for(enum arch arch, bool is_kernel);
 struct span abi_register_name(const struct abi *abi, u64 number);
 
 /* From an assembler's name for all or the low part of a register, without any '%'. */
-MUST_USE bool abi_register_number(enum arch arch, struct span name, u64 *number);
+MUST_USE bool abi_register_number(enum arch arch, struct span alias, u64 *number);
 
 /* Whether a parameter of this type takes exactly one of the argument registers. */
 bool abi_takes_one_register(const struct type *type, unsigned word_size);

@@ -1,6 +1,5 @@
 /* From an address to a point. It chooses among the very sites that adding a probe chooses among. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "dwarf/lines.h"
 #include "probe/names.h"
@@ -55,8 +54,8 @@ static struct sonde_error *names_event(struct probe_target *target, const struct
 	*does = false;
 	if (!event || !name || !site_relative_line(target, site, &line))
 		return NULL;
-	TRY_ALLOC(asprintf(&expected, line ? "%.*s_L%" PRIu32 : "%.*s", SPAN_ARGS(name_stem(name)),
-			   line) >= 0);
+	TRY_ALLOC(expected = text_printf(line ? "%.*s_L%" PRIu32 : "%.*s",
+					 SPAN_ARGS(name_stem(name)), line));
 
 	const char *found = strstr(event, expected), *rest = found ? found + strlen(expected) : "?";
 

@@ -121,8 +121,10 @@ static struct sonde_error *write_register(struct fetcher *fetcher, u64 number)
 
 static bool runs_in_compatibility_mode(const struct probe_target *target)
 {
-	return (target->arch == ARCH_I386 && HOST_ARCH == ARCH_X86_64) ||
-	       (target->arch == ARCH_ARM && HOST_ARCH == ARCH_ARM64);
+	enum arch host = HOST_ARCH;
+
+	return (target->arch == ARCH_I386 && host == ARCH_X86_64) ||
+	       (target->arch == ARCH_ARM && host == ARCH_ARM64);
 }
 
 static struct sonde_error *write_word(struct fetcher *fetcher, const struct term *term)

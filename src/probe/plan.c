@@ -131,12 +131,14 @@ static const char *describe(struct planner *planner, const char *subject, bool i
 	const struct probe_point *point = &planner->request->point;
 	const char *container = planner->target->path ?: planner->target->module;
 	const char *names = out_text(&planner->arguments.names);
+	const char *rest = point->text;
 
-	return arena_printf(&planner->plan->arena, "%s%s%s%s%s%s", is_as_written ? "" : subject ?: "",
-			    is_as_written || point->kind == POINT_MARKER
-				    ? (is_as_written ? point->text : "")
-				    : strstr(point->text, point->function) + strlen(point->function),
-			    container ? " in " : "", container ?: "", *names ? " with" : "", names);
+	/* A glob gives way to the name that it matched. */
+	if (!is_as_written)
+		rest = strstr(point->text, point->function) + strlen(point->function);
+	return arena_printf(&planner->plan->arena, "%s%s%s%s%s%s",
+			    is_as_written || !subject ? "" : subject, rest, container ? " in " : "",
+			    container ?: "", *names ? " with" : "", names);
 }
 
 /* Adds the text, and says whether it is new. */

@@ -1,7 +1,6 @@
 #include "probe/registry.h"
 
 #include <errno.h>
-#include <stdio.h>
 
 static const char *control_file(bool is_kernel)
 {
@@ -97,7 +96,7 @@ struct sonde_error *probe_registry_delete(const struct probe_registry *registry,
 {
 	AUTO_FREE char *line = NULL;
 
-	TRY_ALLOC(asprintf(&line, "-:%s/%s", group, name) >= 0);
+	TRY_ALLOC(line = text_printf("-:%s/%s", group, name));
 
 	struct sonde_error *error =
 		tracefs_append(&registry->tracefs, control_file(is_kernel), line);
@@ -219,6 +218,6 @@ bool registered_probe_matches(const struct registered_probe *probe, const char *
 
 	if (!strchr(filter, ':'))
 		return probe_filter_accepts(filter, probe->name);
-	return asprintf(&full_name, "%s:%s", probe->group, probe->name) >= 0 &&
+	return (full_name = text_printf("%s:%s", probe->group, probe->name)) &&
 	       probe_filter_accepts(filter, full_name);
 }

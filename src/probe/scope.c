@@ -268,23 +268,27 @@ static bool is_from_unit_of(const struct die *variable, const struct probe_site 
 	struct unit *home = die_declaration(variable).unit;
 	struct die root;
 
-	return variable->unit == instance.unit && home == variable->unit
-		       ? true
-		       : home == die_declaration(&instance).unit &&
-				 die_read(home, home->root, &root) &&
-				 die_tag(&root) != DW_TAG_partial_unit;
+	if (home == variable->unit && home == instance.unit)
+		return true;
+	return home == die_declaration(&instance).unit && die_read(home, home->root, &root) &&
+	       die_tag(&root) != DW_TAG_partial_unit;
 }
 
 /* A file's own variable hides one that is exported, and that one the statics of other files. */
+enum {
+	NEAR_HAS_PLACE = 1,
+	NEAR_EXPORTED = 2,
+	NEAR_OWN_FILE = 4,
+};
+
 static unsigned nearness_of(const struct die *variable, const struct probe_site *site,
 			    const struct named *named)
 {
 	struct attribute external;
-	unsigned scope = is_from_unit_of(variable, site)		      ? 2
-			 : die_inherited(variable, DW_AT_external, &external) ? 1
-									      : 0;
 
-	return 2 * scope + (named->location.kind != LOCATION_ABSENT);
+	return (is_from_unit_of(variable, site) ? NEAR_OWN_FILE : 0) +
+	       (die_inherited(variable, DW_AT_external, &external) ? NEAR_EXPORTED : 0) +
+	       (named->location.kind != LOCATION_ABSENT ? NEAR_HAS_PLACE : 0);
 }
 
 static bool is_same_place(const struct location *a, const struct location *b)

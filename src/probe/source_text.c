@@ -1,7 +1,5 @@
 #include "probe/source_text.h"
 
-#include <stdio.h>
-
 #include "base/file.h"
 
 #define SOURCE_SIZE_MAX (256 << 20)
@@ -27,7 +25,7 @@ static struct sonde_error *read_source(const char *directory, const char *path,
 	for (const char *tail = path; directory && tail && *tail; tail = strchr(tail + 1, '/')) {
 		AUTO_FREE char *moved = NULL;
 
-		TRY_ALLOC(asprintf(&moved, "%s/%s", directory, tail) >= 0);
+		TRY_ALLOC(moved = text_printf("%s/%s", directory, tail));
 		if (!access(moved, F_OK))
 			return read_regular(moved, contents);
 	}

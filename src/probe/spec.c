@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/text.h"
 #include "probe/names.h"

@@ -1,7 +1,6 @@
 #include "probe/target.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 

@@ -44,7 +44,7 @@ struct probe_target {
 
 MUST_USE struct sonde_error *probe_target_open_program(const struct probe_options *options,
 						       const char *path,
-						       struct probe_target **target);
+						       struct probe_target **result);
 
 /*
  * `module` is NULL, a module's name or the path of its file. Without a vmlinux or a module's file,
@@ -52,7 +52,7 @@ MUST_USE struct sonde_error *probe_target_open_program(const struct probe_option
  */
 MUST_USE struct sonde_error *probe_target_open_kernel(const struct probe_options *options,
 						      const char *module,
-						      struct probe_target **target);
+						      struct probe_target **result);
 void probe_target_destroy(struct probe_target *target);
 DEFINE_AUTO(probe_target)
 
@@ -97,5 +97,5 @@ MUST_USE struct sonde_error *target_prototype(struct probe_target *target,
 					      const struct symbol *symbol,
 					      const struct type **type);
 
-/* A find_cfa for struct stop. */
-const struct term *target_find_cfa(void *target, u64 address);
+/* A find_cfa for struct stop, with the target as its context. */
+const struct term *target_find_cfa(void *context, u64 address);

@@ -35,4 +35,4 @@ typedef VEC(struct probe_variable) probe_variable_list;
 /* The parameters in order, then the local variables; whether or not they have a value. */
 MUST_USE struct sonde_error *probe_site_variables(struct probe_target *target,
 						  const struct probe_site *site,
-						  probe_variable_list *variables);
+						  probe_variable_list *list);

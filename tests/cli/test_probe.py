@@ -43,7 +43,7 @@ def test_definitions_are_perfs(spec):
 def test_every_way_to_name_a_line():
     program = case("plain.c")
     line = WORK_LINE + 3
-    forms = [f"plain.c:{line}", f"probe/plain.c:{line}", f"{WORKLOADS}/probe/../probe/plain.c:{line}",
+    forms = [f"plain.c:{line}", f"probe/plain.c:{line}", f"{WORKLOADS}/x/../probe/plain.c:{line}",
              f"pl*.c:{line}", f"@plain.c:{line}", "work:3@plain.c", "work@plain.c:3", "wo*:3",
              f"{offsets(program, 'work:3')[0]:#x}", "\ufeff work:3\r\n"]
     assert offsets(program, *forms) == offsets(program, "work:3") * len(forms)
@@ -153,7 +153,8 @@ def test_a_stale_or_damaged_index_is_rebuilt():
 
 
 @pytest.mark.parametrize("program, stride", [
-    (lambda: SONDE, 8), (libc, 150), (lambda: workload("dwarf/calculator.c", "-O2", "-g", "-flto"), 1),
+    (lambda: SONDE, 8), (libc, 150),
+    (lambda: workload("dwarf/calculator.c", "-O2", "-g", "-flto"), 1),
     (lambda: workload("dwarf/containers.cc", "-O2", "-g", compiler="g++"), 1),
     (lambda: workload("dwarf/containers.cc", "-O2", "-g", "-fuse-ld=lld", compiler="clang++"), 1)],
     ids=["sonde", "libc", "lto", "g++", "clang++"])
@@ -248,7 +249,7 @@ def wait_until(condition):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_recording_that_is_killed_leaves_no_probe(ending):
     need_uprobes()
-    recorder = subprocess.Popen([SONDE, "record", "-e", f"uprobe:{case('plain.c')}:work", "--", "sh",
+    recorder = subprocess.Popen([SONDE, "record", "-e", f"uprobe:{case('plain.c')}:work", "sh",
                                  "-c", "touch started; exec sleep 600"], start_new_session=True)
     wait_until(Path("started").exists)
     assert registered(f"sonde_{recorder.pid}")

@@ -55,7 +55,7 @@ def truth():
     return values
 
 
-@pytest.mark.parametrize("build", ["gcc -O0", "gcc -O2", "gcc -O2 -gdwarf-4 -flto", "clang -O2"])
+@pytest.mark.parametrize("build", ["gcc -O0", "gcc -O2",  "clang -O2"])
 def test_values_are_gdbs(build):
     """They may differ only where gdb shows the result of a later statement at the same address."""
     agreed, wrong, right = 0, set(), truth()

@@ -85,7 +85,7 @@ def test_rust():
     run(need("rustc"), "-g", WORKLOADS / "dwarf/shapes.rs", "-o", "shapes",
         env={**os.environ, "HOME": str(USER_HOME)})
     assert hits(Path("shapes").resolve(), "geometry::Square::grow amount self.side",
-                "Square::area self.side", "<shapes::geometry::Square as Shape>::area%return $retval",
+                "Square::area self.side", "<geometry::Square as Shape>::area%return $retval",
                 "shapes::total start values.length") == [[(4, 3)], [7], [49], [(10, 2), (20, 1)]]
 
 

@@ -1,4 +1,4 @@
-"""Probes on the kernel: by kallsyms and BTF, and by DWARF where tools/fetch-vmlinux has been run."""
+"""Probes on the kernel: by kallsyms and BTF, and by DWARF if tools/fetch-vmlinux has been run."""
 import re
 
 import pytest
