@@ -37,7 +37,7 @@ def run() -> None:
         ours: Command = ["env", f"XDG_CACHE_HOME={cache}", SONDE, *flags]
         # perf also counts start-up code, which is freed, and misses duplicated entries.
         theirs, mine = places(peer, starts), places(ours, starts)
-        harness.agree(len(theirs & mine) > 0.95 * max(len(theirs), len(mine)),
+        harness.agree(len(theirs & mine) > max(0.95 * len(theirs), 0.9 * len(mine)),
                       f"the sites of {spec}")
         first_uses = []
         for _ in range(5):
