@@ -15,6 +15,12 @@ enum {
 static bool relax(struct event *event, struct perf_event_attr *attr, int errnum)
 {
 	if (errnum == EACCES || errnum == EPERM) {
+		/* Newer kernels refuse kernel frames even to an event that excludes the kernel. */
+		if (attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN) &&
+		    !attr->exclude_callchain_kernel) {
+			attr->exclude_callchain_kernel = 1;
+			return true;
+		}
 		if (attr->exclude_kernel || event->levels_chosen)
 			return false;
 		attr->exclude_kernel = attr->exclude_hv = 1;

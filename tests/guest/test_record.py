@@ -53,7 +53,9 @@ def test_running_processes_and_the_kernel_are_named(guest):
     counts = stacks(run=guest.sonde)
     assert set(judge_callers(counts)) == {"whole"}
     assert total_under(counts, "swapper", "do_idle") > 0
-    assert "[virtio_" in guest.sonde("script", "--show-mmap-events").stdout
+    mappings = guest.sonde("script", "--show-mmap-events", "-G").stdout
+    modules = guest.run("cat", "/proc/modules").stdout.splitlines()
+    assert all(f"[{module.split()[0]}]" in mappings for module in modules)
 
 
 def test_cgroup(guest):
