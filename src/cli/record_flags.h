@@ -13,7 +13,9 @@ struct record_flags {
 	struct record_options options;
 	struct event_flag events;
 	bool quiet, verbose;
-	/* For OPT_TABLE(). -o and -i are left to the command, since they mean other things to some.
+	/*
+	 * For OPT_TABLE(). -o and -i are left to the command, since they mean other
+	 * things to some.
 	 */
 	struct option_spec table[RECORD_FLAGS_MAX];
 };

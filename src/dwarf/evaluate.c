@@ -25,14 +25,14 @@ struct machine {
 	unsigned depth, branches;
 	unsigned *steps_left;
 	/* What the operations so far describe. Its term is on the stack until finish(). */
-	struct location result;
+	struct dwarf_location result;
 	struct sonde_error *error;
 };
 
 static void give_up(struct machine *machine, enum absence absence)
 {
 	if (machine->result.kind != LOCATION_ABSENT)
-		machine->result = (struct location){.absence = absence};
+		machine->result = (struct dwarf_location){.absence = absence};
 }
 
 static void push_typed(struct machine *machine, struct operand operand)
@@ -170,7 +170,7 @@ static const struct term *frame_address(struct machine *machine)
 static const struct term *frame_base(struct machine *machine)
 {
 	struct stop outside = *machine->stop;
-	struct location base = {0};
+	struct dwarf_location base = {0};
 	struct attribute attribute;
 
 	/* Without the function, a frame base that refers to itself finds nothing. */
@@ -380,7 +380,7 @@ static bool run_fetch(struct machine *machine, u8 operation)
 /* The operations that say what kind of location this is. */
 static void run_description(struct machine *machine, u8 operation)
 {
-	struct location *result = &machine->result;
+	struct dwarf_location *result = &machine->result;
 
 	switch (operation) {
 	case DW_OP_reg0 ... DW_OP_reg31:
@@ -426,7 +426,7 @@ static bool is_at_piece(const struct cursor *code)
 /* Runs to the end of the code or of a piece. It reads on past a value that is lost. */
 static void run(struct machine *machine)
 {
-	struct location lost = {.kind = LOCATION_MEMORY};
+	struct dwarf_location lost = {.kind = LOCATION_MEMORY};
 
 	while (cursor_left(&machine->code) && !is_at_piece(&machine->code) && !machine->error) {
 		u8 operation = cursor_u8(&machine->code);
@@ -447,13 +447,13 @@ static void run(struct machine *machine)
 		give_up(machine, ABSENT_UNSUPPORTED);
 }
 
-static struct sonde_error *run_piece(struct machine *machine, struct location *location)
+static struct sonde_error *run_piece(struct machine *machine, struct dwarf_location *location)
 {
 	bool is_empty = !cursor_left(&machine->code) || is_at_piece(&machine->code);
 
 	machine->depth = machine->branches = 0;
-	machine->result = (struct location){is_empty ? LOCATION_ABSENT : LOCATION_MEMORY,
-					    ABSENT_HERE, .term = NULL};
+	machine->result = (struct dwarf_location){is_empty ? LOCATION_ABSENT : LOCATION_MEMORY,
+						  ABSENT_HERE, .term = NULL};
 	run(machine);
 	if (machine->result.kind == LOCATION_MEMORY || machine->result.kind == LOCATION_VALUE) {
 		const struct term *top = pop(machine).term;
@@ -467,7 +467,7 @@ static struct sonde_error *run_piece(struct machine *machine, struct location *l
 /* Reads the operation that ends a piece. */
 static struct sonde_error *size_piece(struct machine *machine, struct piece *piece)
 {
-	struct location *location = &piece->location;
+	struct dwarf_location *location = &piece->location;
 	bool is_in_bits = cursor_u8(&machine->code) == DW_OP_bit_piece;
 	u32 size = cursor_uleb(&machine->code);
 	u64 shift = is_in_bits ? cursor_uleb(&machine->code) : 0;
@@ -479,12 +479,12 @@ static struct sonde_error *size_piece(struct machine *machine, struct piece *pie
 		TRY_ALLOC(location->term = term_bits(machine->arena, location->term, shift,
 						     TERM_BITS_MAX - shift, false));
 	else
-		*location = (struct location){.absence = ABSENT_UNSUPPORTED};
+		*location = (struct dwarf_location){.absence = ABSENT_UNSUPPORTED};
 	return NULL;
 }
 
 struct sonde_error *location_evaluate(struct unit *unit, struct bytes expression,
-				      const struct stop *stop, struct location *location)
+				      const struct stop *stop, struct dwarf_location *location)
 {
 	unsigned steps_left = STEPS_MAX;
 	struct machine machine = {unit, stop, stop->arena, unit_cursor(unit, expression, 0),
@@ -501,7 +501,7 @@ struct sonde_error *location_evaluate(struct unit *unit, struct bytes expression
 	}
 	if (!pieces.count)
 		return NULL;
-	*location = (struct location){LOCATION_PIECES, .piece_count = pieces.count};
+	*location = (struct dwarf_location){LOCATION_PIECES, .piece_count = pieces.count};
 	TRY_ALLOC(location->pieces = arena_copy(stop->arena, pieces.items,
 						pieces.count * sizeof(struct piece)));
 	return NULL;

@@ -4,7 +4,7 @@
 
 DEFINE_AUTO(function_table)
 
-void function_deinit(struct function *function)
+void function_deinit(struct dwarf_function *function)
 {
 	vec_deinit(&function->instances);
 	range_map_deinit(&function->inlined);
@@ -38,7 +38,7 @@ static struct sonde_error *read_functions(struct unit *unit)
 		if (die_tag(&walk.die) != DW_TAG_subprogram || !walk.die.abbrev->has_code)
 			continue;
 		TRY(range_map_add_die(&table->by_address, &walk.die, table->functions.count));
-		TRY_ALLOC(vec_push(&table->functions, (struct function){.die = walk.die}));
+		TRY_ALLOC(vec_push(&table->functions, (struct dwarf_function){.die = walk.die}));
 	}
 	TRY(die_walk_error(&walk));
 	range_map_seal(&table->by_address);
@@ -46,7 +46,8 @@ static struct sonde_error *read_functions(struct unit *unit)
 	return NULL;
 }
 
-struct sonde_error *unit_function_at(struct unit *unit, u64 address, struct function **function)
+struct sonde_error *unit_function_at(struct unit *unit, u64 address,
+				     struct dwarf_function **function)
 {
 	*function = NULL;
 	if (!unit->functions)
@@ -61,7 +62,7 @@ struct sonde_error *unit_function_at(struct unit *unit, u64 address, struct func
 	return NULL;
 }
 
-static struct sonde_error *read_instances(struct function *function)
+static struct sonde_error *read_instances(struct dwarf_function *function)
 {
 	AUTO_VEC VEC(u32) owners = {0}; /* the instance that each level of the walk lies in */
 	struct die_walk walk = die_walk_below(&function->die);
@@ -87,7 +88,7 @@ static struct sonde_error *read_instances(struct function *function)
 	return die_walk_error(&walk);
 }
 
-struct sonde_error *function_read_instances(struct function *function)
+struct sonde_error *function_read_instances(struct dwarf_function *function)
 {
 	struct sonde_error *error = function->instances.count ? NULL : read_instances(function);
 
@@ -96,25 +97,27 @@ struct sonde_error *function_read_instances(struct function *function)
 	return error;
 }
 
-u32 function_instance_at(const struct function *function, u64 address)
+u32 function_instance_at(const struct dwarf_function *function, u64 address)
 {
 	u32 instance = range_map_highest(&function->inlined, address);
 
 	return instance == RANGE_NONE ? 0 : instance;
 }
 
-struct die function_instance_die(const struct function *function, u32 instance)
+struct die function_instance_die(const struct dwarf_function *function, u32 instance)
 {
 	struct die die;
 
-	/* It has been read once already, so this fails only if the file changes under its mapping.
+	/*
+	 * It has been read once already, so this fails only if the file changes under
+	 * its mapping.
 	 */
 	return die_read(function->die.unit, function->instances.items[instance].offset, &die)
 		       ? die
 		       : function->die;
 }
 
-const struct instance *function_name_instance(struct function *function, u32 index)
+const struct instance *function_name_instance(struct dwarf_function *function, u32 index)
 {
 	struct instance *instance = &function->instances.items[index];
 

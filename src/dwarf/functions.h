@@ -13,7 +13,7 @@ struct instance {
 	const char *name, *linkage_name; /* see function_name_instance() */
 };
 
-struct function {
+struct dwarf_function {
 	struct die die;
 	/* These are empty until function_read_instances(). The first is the function itself. */
 	VEC(struct instance) instances; /* parents before children */
@@ -21,7 +21,7 @@ struct function {
 };
 
 struct function_table {
-	VEC(struct function) functions; /* by offset */
+	VEC(struct dwarf_function) functions; /* by offset */
 	struct range_map by_address;
 };
 
@@ -29,15 +29,15 @@ void function_table_destroy(struct function_table *table);
 
 /* The function whose code holds the address, with its instances read; or NULL. */
 MUST_USE struct sonde_error *unit_function_at(struct unit *unit, u64 address,
-					      struct function **function);
+					      struct dwarf_function **function);
 
-MUST_USE struct sonde_error *function_read_instances(struct function *function);
-void function_deinit(struct function *function);
+MUST_USE struct sonde_error *function_read_instances(struct dwarf_function *function);
+void function_deinit(struct dwarf_function *function);
 
 /* The innermost instance whose code holds the address. */
-u32 function_instance_at(const struct function *function, u64 address);
+u32 function_instance_at(const struct dwarf_function *function, u64 address);
 
-struct die function_instance_die(const struct function *function, u32 instance);
+struct die function_instance_die(const struct dwarf_function *function, u32 instance);
 
 /* The instance, with its names filled in. */
-const struct instance *function_name_instance(struct function *function, u32 index);
+const struct instance *function_name_instance(struct dwarf_function *function, u32 index);

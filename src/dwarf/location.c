@@ -99,7 +99,7 @@ static bool holds(const struct list_reader *entry, u64 address, u64 view)
  * gcc's views tell those moments apart. The entry for the address is the next best.
  */
 static struct sonde_error *pick_from_list(const struct attribute *list, u64 views_at,
-					  const struct stop *stop, struct location *location)
+					  const struct stop *stop, struct dwarf_location *location)
 {
 	struct unit *unit = list->unit;
 	struct bytes section, expression, fallback = {0};
@@ -111,7 +111,7 @@ static struct sonde_error *pick_from_list(const struct attribute *list, u64 view
 				     unit_cursor(unit, section, views_at), unit->base_address,
 				     .start = 0};
 
-	*location = (struct location){.absence = ABSENT_HERE};
+	*location = (struct dwarf_location){.absence = ABSENT_HERE};
 	while (next_entry(&reader, &expression)) {
 		if (reader.is_default ? !fallback.data : holds(&reader, stop->address, VIEW_LAST))
 			fallback = expression;
@@ -121,7 +121,7 @@ static struct sonde_error *pick_from_list(const struct attribute *list, u64 view
 		/* gcc may name a stack slot for such a moment, and schedule the store after it. */
 		if (reader.start == reader.end && location->kind == LOCATION_MEMORY &&
 		    location->uses_cfa)
-			*location = (struct location){.absence = ABSENT_HERE};
+			*location = (struct dwarf_location){.absence = ABSENT_HERE};
 		return NULL;
 	}
 	if (reader.cursor.failed)
@@ -130,7 +130,7 @@ static struct sonde_error *pick_from_list(const struct attribute *list, u64 view
 }
 
 static struct sonde_error *locate(const struct attribute *attribute, u64 views_at,
-				  const struct stop *stop, struct location *location)
+				  const struct stop *stop, struct dwarf_location *location)
 {
 	if (!attribute->data)
 		return pick_from_list(attribute, views_at, stop, location);
@@ -143,17 +143,18 @@ static struct sonde_error *locate(const struct attribute *attribute, u64 views_a
 }
 
 struct sonde_error *location_from(const struct attribute *attribute, const struct stop *stop,
-				  struct location *location)
+				  struct dwarf_location *location)
 {
 	return locate(attribute, UINT64_MAX, stop, location);
 }
 
 static struct sonde_error *locate_constant(const struct attribute *constant,
-					   const struct stop *stop, struct location *location)
+					   const struct stop *stop, struct dwarf_location *location)
 {
 	const char *text = attribute_string(constant);
 
-	*location = (struct location){LOCATION_BYTES, .bytes = {constant->data, constant->value}};
+	*location =
+		(struct dwarf_location){LOCATION_BYTES, .bytes = {constant->data, constant->value}};
 	if (text) {
 		location->bytes = (struct bytes){(const u8 *)text, strlen(text) + 1};
 	} else if (!constant->data) {
@@ -164,7 +165,7 @@ static struct sonde_error *locate_constant(const struct attribute *constant,
 }
 
 struct sonde_error *location_of(const struct die *variable, const struct stop *stop,
-				struct location *location)
+				struct dwarf_location *location)
 {
 	struct attribute attribute;
 
@@ -173,6 +174,6 @@ struct sonde_error *location_of(const struct die *variable, const struct stop *s
 			      stop, location);
 	if (die_inherited(variable, DW_AT_const_value, &attribute))
 		return locate_constant(&attribute, stop, location);
-	*location = (struct location){.absence = ABSENT_EVERYWHERE};
+	*location = (struct dwarf_location){.absence = ABSENT_EVERYWHERE};
 	return NULL;
 }

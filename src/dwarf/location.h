@@ -24,7 +24,7 @@ enum absence {
 	ABSENT_UNSUPPORTED,
 };
 
-struct location {
+struct dwarf_location {
 	enum location_kind kind;
 	enum absence absence;
 	const struct term *term;
@@ -41,7 +41,7 @@ struct location {
 /* In memory order. */
 struct piece {
 	u64 bit_size;
-	struct location location;
+	struct dwarf_location location;
 };
 
 struct stop {
@@ -57,11 +57,13 @@ struct stop {
 
 /* Of a variable or parameter. Its absence is an answer; damage is an error. */
 MUST_USE struct sonde_error *location_of(const struct die *variable, const struct stop *stop,
-					 struct location *location);
+					 struct dwarf_location *location);
 
 /* The same for any attribute that holds an expression or a list of them. */
 MUST_USE struct sonde_error *location_from(const struct attribute *attribute,
-					   const struct stop *stop, struct location *location);
+					   const struct stop *stop,
+					   struct dwarf_location *location);
 
 MUST_USE struct sonde_error *location_evaluate(struct unit *unit, struct bytes expression,
-					       const struct stop *stop, struct location *location);
+					       const struct stop *stop,
+					       struct dwarf_location *location);

@@ -30,7 +30,7 @@ static bool note_damage(struct job *job, struct sonde_error *error)
 	return error != NULL;
 }
 
-static u32 depth_of(const struct function *function, u32 instance)
+static u32 depth_of(const struct dwarf_function *function, u32 instance)
 {
 	u32 depth = 0;
 
@@ -40,7 +40,7 @@ static u32 depth_of(const struct function *function, u32 instance)
 }
 
 /* Fills in the names, and with `lines` the place of each call. */
-static struct sonde_error *describe_calls(struct function *function, u32 index,
+static struct sonde_error *describe_calls(struct dwarf_function *function, u32 index,
 					  struct line_table *lines, struct source_frame *frame)
 {
 	for (;; frame++) {
@@ -93,7 +93,7 @@ static struct sonde_error *answer(struct job *job, const struct query *query,
 				  enum source_detail detail)
 {
 	struct unit *unit = query->unit;
-	struct function *function = NULL;
+	struct dwarf_function *function = NULL;
 	struct line_table *lines = NULL;
 
 	if (!unit->functions_failed)

@@ -9,7 +9,9 @@
 #include "dwarf/die.h"
 
 enum name_kind {
-	/* Leads to each out-of-line function that is, or holds an inlined copy of, the one named.
+	/*
+	 * Leads to each out-of-line function that is, or holds an inlined copy of, the
+	 * one named.
 	 */
 	NAME_FUNCTION,
 	NAME_VARIABLE, /* outside any function */

@@ -17,7 +17,7 @@ struct builder {
 	VEC(struct statement) statements;
 };
 
-bool instance_entry(const struct function *function, u32 instance, u64 *address, u32 *view)
+bool instance_entry(const struct dwarf_function *function, u32 instance, u64 *address, u32 *view)
 {
 	struct die die = function_instance_die(function, instance);
 	struct attribute entry;
@@ -27,7 +27,7 @@ bool instance_entry(const struct function *function, u32 instance, u64 *address,
 	return die_entry_address(&die, address);
 }
 
-bool instance_is_scattered(const struct function *function, u32 instance)
+bool instance_is_scattered(const struct dwarf_function *function, u32 instance)
 {
 	struct die die = function_instance_die(function, instance);
 	struct range_reader ranges = die_ranges(&die);
@@ -45,7 +45,7 @@ static u64 inherited_number(const struct die *die, u16 name)
 	return die_inherited(die, name, &attribute) ? attribute.value : 0;
 }
 
-bool instance_is_continuation(const struct function *function, u32 instance)
+bool instance_is_continuation(const struct dwarf_function *function, u32 instance)
 {
 	if (!instance)
 		return false;
@@ -67,7 +67,7 @@ bool instance_is_continuation(const struct function *function, u32 instance)
 	return die_is(&caller, &callee);
 }
 
-struct sonde_error *function_body_address(const struct function *function, u64 *address)
+struct sonde_error *function_body_address(const struct dwarf_function *function, u64 *address)
 {
 	struct range_reader ranges = die_ranges(&function->die);
 	const struct line_row *rows;
@@ -92,7 +92,7 @@ struct sonde_error *function_body_address(const struct function *function, u64 *
 
 static struct sonde_error *read_copy(struct builder *builder, u32 index)
 {
-	struct function *function = builder->outline->function;
+	struct dwarf_function *function = builder->outline->function;
 	struct die die = function_instance_die(function, index);
 	struct range_reader ranges = die_ranges(&die);
 	struct copy copy = {.line = inherited_number(&die, DW_AT_decl_line)};
@@ -111,7 +111,7 @@ static struct sonde_error *read_copy(struct builder *builder, u32 index)
 static bool may_own(struct outline *outline, u32 index, const struct statement *statement)
 {
 	const struct copy *copy = &outline->copies.items[index];
-	struct function *function = outline->function;
+	struct dwarf_function *function = outline->function;
 
 	if (!copy->file || copy->line > statement->line || strcmp(copy->file, statement->file) != 0)
 		return false;
@@ -202,7 +202,7 @@ static struct sonde_error *add_rows(struct builder *builder)
 /* A line that only calls an inlined function may have no row of its own. */
 static struct sonde_error *add_call(struct builder *builder, u32 index)
 {
-	struct function *function = builder->outline->function;
+	struct dwarf_function *function = builder->outline->function;
 	const struct copy *callee = &builder->outline->copies.items[index];
 	struct die die = function_instance_die(function, index);
 	struct statement call = {
@@ -273,7 +273,7 @@ static void unmark_macros(struct builder *builder)
 static bool is_jumped_to_from(const struct builder *builder, const struct statement *duplicate,
 			      const struct statement *original)
 {
-	const struct function *function = builder->outline->function;
+	const struct dwarf_function *function = builder->outline->function;
 	const struct object *code = binary_object(function->die.unit->file->info->binary);
 	bool is_entry = original->line == builder->outline->copies.items[original->copy].line;
 
@@ -348,7 +348,7 @@ static void builder_deinit(struct builder *builder)
 	vec_deinit(&builder->statements);
 }
 
-struct sonde_error *outline_init(struct outline *outline, struct function *function)
+struct sonde_error *outline_init(struct outline *outline, struct dwarf_function *function)
 {
 	CLEANUP(builder_deinit) struct builder builder = {.outline = outline};
 

@@ -29,7 +29,7 @@ struct statement {
 };
 
 struct outline {
-	struct function *function;
+	struct dwarf_function *function;
 	VEC(struct copy) copies;
 	/* Where lines begin, once for each time that a copy runs the line; by address and view. */
 	VEC(struct statement) starts;
@@ -37,18 +37,19 @@ struct outline {
 	bool has_markers;
 };
 
-MUST_USE struct sonde_error *outline_init(struct outline *outline, struct function *function);
+MUST_USE struct sonde_error *outline_init(struct outline *outline, struct dwarf_function *function);
 void outline_deinit(struct outline *outline);
 
 /* Where an instance is entered. False if it left no code. */
-MUST_USE bool instance_entry(const struct function *function, u32 instance, u64 *address,
+MUST_USE bool instance_entry(const struct dwarf_function *function, u32 instance, u64 *address,
 			     u32 *view);
 
 /* Whether gcc may have duplicated an inlined call's entry. Only an outline can say that it did. */
-bool instance_is_scattered(const struct function *function, u32 instance);
+bool instance_is_scattered(const struct dwarf_function *function, u32 instance);
 
 /* gcc may split a function, then inline the second part into the first. That is not a call. */
-bool instance_is_continuation(const struct function *function, u32 instance);
+bool instance_is_continuation(const struct dwarf_function *function, u32 instance);
 
 /* The first address at which the function's frame is set up and its parameters are in it. */
-MUST_USE struct sonde_error *function_body_address(const struct function *function, u64 *address);
+MUST_USE struct sonde_error *function_body_address(const struct dwarf_function *function,
+						   u64 *address);

@@ -55,7 +55,9 @@ enum expr_kind {
 	EXPR_FIELD,    /* field number `value` of a */
 	EXPR_SEQUENCE, /* runs `body`, then gives a */
 
-	/* These read at the address `a` in `space`, or at the offset `a` in the value `container`.
+	/*
+	 * These read at the address `a` in `space`, or at the offset `a` in the value
+	 * `container`.
 	 */
 	EXPR_LOAD,	  /* an integer, pointer, object or memory, as C lays it out */
 	EXPR_LOAD_STRING, /* at most `value` characters, and at most b if there is one */

@@ -4,7 +4,9 @@
 
 #include "machine/kernel_names.h"
 
-/* From perf's last sample to its last write: it waits a second for a thread, then reads the files.
+/*
+ * From perf's last sample to its last write: it waits a second for a thread, then reads
+ * the files.
  */
 enum {
 	CLOSING_SECONDS = 5

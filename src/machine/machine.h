@@ -30,7 +30,9 @@ struct location {
 	struct dso *dso; /* NULL if nothing was mapped there */
 	u64 offset;	 /* in the dso; with none, the address */
 	u8 cpumode;	 /* PERF_RECORD_MISC_KERNEL and so on */
-	/* Then it belongs to the call before it, which may be the last instruction of a function.
+	/*
+	 * Then it belongs to the call before it, which may be the last instruction of a
+	 * function.
 	 */
 	bool is_return_address;
 	bool is_named_by_call;		/* see names.h */

@@ -45,8 +45,10 @@ void name_table_destroy(struct name_table *table);
 MUST_USE struct sonde_error *machine_look_up(struct machine *machine, u32 location,
 					     enum name_detail detail);
 
-/* The same for every location whose entry in `details` asks for it, with the work spread over
- * threads. */
+/*
+ * The same for every location whose entry in `details` asks for it, with the work spread over
+ * threads.
+ */
 MUST_USE struct sonde_error *machine_look_up_many(struct machine *machine, const u8 *details,
 						  size_t count, unsigned threads);
 

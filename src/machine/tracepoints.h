@@ -48,8 +48,10 @@ static inline bool event_has_trace(const struct recorded_event *event)
 	       event->attr.sample_type & PERF_SAMPLE_RAW;
 }
 
-/* The format of a tracepoint's sample; or NULL, noted for tracepoints_diagnose(), if it is
- * unreadable. */
+/*
+ * The format of a tracepoint's sample; or NULL, noted for tracepoints_diagnose(), if it is
+ * unreadable.
+ */
 const struct sonde_tracepoint *tracepoints_accept(struct tracepoints *tracepoints,
 						  const struct sample *sample);
 

@@ -26,7 +26,9 @@ struct binary_search {
 struct binary_query {
 	const char *path; /* as recorded, with any " (deleted)"; "[vdso]" is understood */
 	struct build_id build_id;
-	/* The process that mapped it, at [start, end). It is asked only if it still has it there.
+	/*
+	 * The process that mapped it, at [start, end). It is asked only if it still has
+	 * it there.
 	 */
 	pid_t pid;
 	u64 start, end;

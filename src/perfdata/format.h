@@ -1,4 +1,6 @@
-/* The constants and fixed structures of perf.data, including those newer than our kernel headers.
+/*
+ * The constants and fixed structures of perf.data, including those newer than our
+ * kernel headers.
  */
 #pragma once
 

@@ -179,7 +179,9 @@ struct sonde_error *order_next(struct order *order, struct record *record)
 			TRY(hold(order, record));
 			continue;
 		}
-		/* The files of a directory are written side by side, so rounds say nothing there.
+		/*
+		 * The files of a directory are written side by side, so rounds say
+		 * nothing there.
 		 */
 		if (record->type == RECORD_FINISHED_ROUND && order->reader->sources.count == 1) {
 			TRY(close_run(order));

@@ -22,7 +22,9 @@ struct reader {
 	u64 modified_at_ns; /* of the file, since 1970; 0 for a pipe */
 	u64 total_bytes;    /* 0 if unknown */
 
-	/* Called before waiting on a pipe, so that the caller can hand on what it has. May be NULL.
+	/*
+	 * Called before waiting on a pipe, so that the caller can hand on what it has.
+	 * May be NULL.
 	 */
 	void (*on_wait)(void *context);
 	void *wait_context;
@@ -55,7 +57,9 @@ MUST_USE struct sonde_error *reader_read_preamble(struct reader *reader);
 /* The file that the last record came from. */
 const char *reader_record_path(const struct reader *reader);
 
-/* Gives back the memory of all that was read. A caller that keeps no record calls it now and then.
+/*
+ * Gives back the memory of all that was read. A caller that keeps no record calls it
+ * now and then.
  */
 void reader_release(struct reader *reader);
 

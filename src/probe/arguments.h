@@ -29,7 +29,9 @@ struct argument_writer {
 MUST_USE struct sonde_error *arguments_write(struct argument_writer *writer,
 					     struct probe_site *site);
 
-/* Once all sites are written: fails if none has an argument that was named, and warns of the rest.
+/*
+ * Once all sites are written: fails if none has an argument that was named, and warns
+ * of the rest.
  */
 MUST_USE struct sonde_error *arguments_report(struct argument_writer *writer, size_t site_count);
 void argument_writer_deinit(struct argument_writer *writer);

@@ -65,7 +65,7 @@ static struct sonde_error *names_event(struct probe_target *target, const struct
 
 static unsigned merit_of(const struct probe_target *target, const struct probe_site *site)
 {
-	const struct function *function = site->function;
+	const struct dwarf_function *function = site->function;
 	u32 holder = function_instance_at(function, site->address);
 
 	if (!site->instance && site->line == site_copy(target, site)->line)
@@ -78,7 +78,7 @@ static unsigned merit_of(const struct probe_target *target, const struct probe_s
 }
 
 /* Leaves best->function NULL if no line begins at the address. */
-static struct sonde_error *choose_site(struct probe_target *target, struct function *function,
+static struct sonde_error *choose_site(struct probe_target *target, struct dwarf_function *function,
 				       u64 address, const char *event, struct probe_site *best)
 {
 	AUTO_VEC probe_site_list sites = {0};
@@ -138,8 +138,9 @@ static bool can_anchor(const struct probe_target *target, const struct symbol *s
 	return !strchr(symbol->name, '@');
 }
 
-static struct sonde_error *describe_offset(struct probe_target *target, struct function *function,
-					   u64 address, bool is_return, struct out *out)
+static struct sonde_error *describe_offset(struct probe_target *target,
+					   struct dwarf_function *function, u64 address,
+					   bool is_return, struct out *out)
 {
 	const struct symbol *symbol = symbols_at(target->symbols, address);
 	const char *file = NULL;
@@ -164,7 +165,7 @@ struct sonde_error *probe_describe(struct probe_target *target, u64 address, boo
 				   const char *event, struct out *out)
 {
 	struct probe_site site = {0};
-	struct function *function;
+	struct dwarf_function *function;
 
 	TRY(target_function_at(target, address, &function));
 	if (function)

@@ -52,7 +52,7 @@ static bool is_further_entry(const struct probe_target *target, const struct out
 	       !instance_is_piece(target, outline->function, start->copy);
 }
 
-static struct sonde_error *add_start(struct probe_target *target, struct function *function,
+static struct sonde_error *add_start(struct probe_target *target, struct dwarf_function *function,
 				     const struct statement *start, probe_site_list *sites)
 {
 	return add_site(target,
@@ -87,7 +87,7 @@ static bool is_opening_of_piece(const struct probe_target *target, const struct 
 	       strstr(symbol->name, ".part.");
 }
 
-struct sonde_error *add_line_sites(struct probe_target *target, struct function *function,
+struct sonde_error *add_line_sites(struct probe_target *target, struct dwarf_function *function,
 				   u32 instance, probe_site_list *sites)
 {
 	const struct outline *outline;
@@ -234,7 +234,7 @@ static struct sonde_error *add_function_at(struct probe_target *target, u64 addr
 					   const char *file, struct intmap *seen,
 					   probe_site_list *sites)
 {
-	struct function *function;
+	struct dwarf_function *function;
 	size_t kept = sites->count;
 
 	TRY(target_function_at(target, address, &function));

@@ -25,7 +25,7 @@ struct sonde_error *scope_locate(struct probe_target *target, const struct probe
 static struct sonde_error *put_in_register(struct probe_target *target, u64 number,
 					   struct named *named)
 {
-	named->location = (struct location){LOCATION_VALUE, .term = NULL};
+	named->location = (struct dwarf_location){LOCATION_VALUE, .term = NULL};
 	TRY_ALLOC(named->location.term = term_leaf(&target->arena, TERM_REGISTER, number));
 	return NULL;
 }
@@ -37,7 +37,7 @@ static bool is_argument_register(const struct abi *abi, u64 number)
 
 /* Whether a location that claims to hold for a whole function is not yet true at its entry. */
 static bool awaits_prologue(struct probe_target *target, const struct probe_site *site,
-			    const struct location *location)
+			    const struct dwarf_location *location)
 {
 	for (size_t i = 0; i < location->piece_count; i++)
 		if (awaits_prologue(target, site, &location->pieces[i].location))
@@ -291,7 +291,7 @@ static unsigned nearness_of(const struct die *variable, const struct probe_site 
 	       (named->location.kind != LOCATION_ABSENT ? NEAR_HAS_PLACE : 0);
 }
 
-static bool is_same_place(const struct location *a, const struct location *b)
+static bool is_same_place(const struct dwarf_location *a, const struct dwarf_location *b)
 {
 	return a->kind == b->kind && (!a->term || a->term->value == b->term->value);
 }

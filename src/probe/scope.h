@@ -5,7 +5,7 @@
 
 struct named {
 	const struct type *type;
-	struct location location;
+	struct dwarf_location location;
 	bool needs_prologue;
 };
 

@@ -32,7 +32,7 @@ struct sonde_error *probe_site_name(struct probe_target *target, const struct pr
 	return NULL;
 }
 
-bool instance_is_piece(const struct probe_target *target, const struct function *function,
+bool instance_is_piece(const struct probe_target *target, const struct dwarf_function *function,
 		       u32 instance)
 {
 	u64 entry;
@@ -65,7 +65,7 @@ struct copy_search {
 	probe_site_list *copies;
 };
 
-static struct sonde_error *add_if_named(struct copy_search *search, struct function *function,
+static struct sonde_error *add_if_named(struct copy_search *search, struct dwarf_function *function,
 					u32 instance)
 {
 	struct die die = function_instance_die(function, instance);
@@ -85,7 +85,7 @@ static struct sonde_error *add_if_named(struct copy_search *search, struct funct
 }
 
 /* A cheap test that spares most instances of a large function the full one. */
-static bool may_be_named(const struct name_pattern *pattern, struct function *function,
+static bool may_be_named(const struct name_pattern *pattern, struct dwarf_function *function,
 			 u32 instance)
 {
 	const char *name = function_name_instance(function, instance)->name;
@@ -102,7 +102,7 @@ static struct sonde_error *add_copies_from_dwarf(struct copy_search *search)
 	TRY(target_find_entries(target, NAME_FUNCTION, search->name.stem, search->name.is_glob,
 				&holders));
 	vec_foreach(holder, &holders) {
-		struct function *function;
+		struct dwarf_function *function;
 
 		if (previous && die_is(previous, holder))
 			continue;

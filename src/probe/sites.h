@@ -12,9 +12,9 @@ struct probe_site {
 	bool is_return;
 	const struct symbol *symbol; /* that holds the address; or NULL */
 
-	struct function *function; /* NULL if DWARF knows of none */
-	u32 instance;		   /* the copy in whose scope the site is */
-	const char *file;	   /* NULL unless the site is for a line */
+	struct dwarf_function *function; /* NULL if DWARF knows of none */
+	u32 instance;			 /* the copy in whose scope the site is */
+	const char *file;		 /* NULL unless the site is for a line */
 	u32 line;
 
 	const struct sdt_marker *marker; /* or NULL */
@@ -57,7 +57,7 @@ MUST_USE struct sonde_error *add_further_entries(struct probe_target *target,
 						 probe_site_list *entries);
 
 /* Whether an instance goes on with a call that began elsewhere. */
-bool instance_is_piece(const struct probe_target *target, const struct function *function,
+bool instance_is_piece(const struct probe_target *target, const struct dwarf_function *function,
 		       u32 instance);
 
 /*
@@ -69,8 +69,9 @@ MUST_USE struct sonde_error *find_line_sites(struct probe_target *target,
 					     probe_site_list *sites);
 
 /* Those of one copy; or with INSTANCE_NONE, of all the copies in a function. */
-MUST_USE struct sonde_error *add_line_sites(struct probe_target *target, struct function *function,
-					    u32 instance, probe_site_list *sites);
+MUST_USE struct sonde_error *add_line_sites(struct probe_target *target,
+					    struct dwarf_function *function, u32 instance,
+					    probe_site_list *sites);
 
 /* The copy that a line site is in. */
 const struct copy *site_copy(const struct probe_target *target, const struct probe_site *site);

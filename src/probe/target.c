@@ -7,7 +7,7 @@
 #include "object/host.h"
 
 struct target_function {
-	struct function function;
+	struct dwarf_function function;
 	bool has_outline;
 	struct outline outline;
 };
@@ -203,7 +203,7 @@ struct sonde_error *target_find_entries(struct probe_target *target, enum name_k
 }
 
 struct sonde_error *target_function(struct probe_target *target, const struct die *die,
-				    struct function **function)
+				    struct dwarf_function **function)
 {
 	struct target_function *known = intmap_get_pointer(&target->functions, die_key(die));
 
@@ -216,7 +216,7 @@ struct sonde_error *target_function(struct probe_target *target, const struct di
 	return function_read_instances(*function);
 }
 
-struct sonde_error *target_outline(struct probe_target *target, struct function *function,
+struct sonde_error *target_outline(struct probe_target *target, struct dwarf_function *function,
 				   const struct outline **outline)
 {
 	struct target_function *known =
@@ -232,7 +232,7 @@ struct sonde_error *target_outline(struct probe_target *target, struct function 
 }
 
 const struct outline *target_known_outline(const struct probe_target *target,
-					   const struct function *function)
+					   const struct dwarf_function *function)
 {
 	const struct target_function *known =
 		intmap_get_pointer(&target->functions, die_key(&function->die));
@@ -241,7 +241,7 @@ const struct outline *target_known_outline(const struct probe_target *target,
 }
 
 struct sonde_error *target_function_at(struct probe_target *target, u64 address,
-				       struct function **function)
+				       struct dwarf_function **function)
 {
 	struct unit *unit = NULL;
 
@@ -292,7 +292,7 @@ struct sonde_error *target_prototype(struct probe_target *target, const struct s
 static const struct term *evaluate_cfa(struct probe_target *target, const struct cfi_rule *rule)
 {
 	struct stop stop = {.arena = &target->arena};
-	struct location location = {0};
+	struct dwarf_location location = {0};
 
 	/* Any unit will do to give the size and byte order of an address. */
 	sonde_error_free(location_evaluate(target->debug->file->units.items,

@@ -70,17 +70,18 @@ MUST_USE struct sonde_error *target_find_entries(struct probe_target *target, en
 
 /* The target keeps one of each, with the instances read. */
 MUST_USE struct sonde_error *target_function(struct probe_target *target, const struct die *die,
-					     struct function **function);
-MUST_USE struct sonde_error *target_outline(struct probe_target *target, struct function *function,
+					     struct dwarf_function **function);
+MUST_USE struct sonde_error *target_outline(struct probe_target *target,
+					    struct dwarf_function *function,
 					    const struct outline **outline);
 
 /* The same, once that has succeeded. */
 const struct outline *target_known_outline(const struct probe_target *target,
-					   const struct function *function);
+					   const struct dwarf_function *function);
 
 /* NULL if DWARF knows of no function there. */
 MUST_USE struct sonde_error *target_function_at(struct probe_target *target, u64 address,
-						struct function **function);
+						struct dwarf_function **function);
 
 MUST_USE struct sonde_error *target_kallsyms(struct probe_target *target,
 					     const struct symbols **symbols);

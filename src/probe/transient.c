@@ -97,8 +97,10 @@ static void sweep(const struct probe_registry *registry, const struct planned_ev
 	}
 }
 
-/* It leaves our process group and holds none of our files, so it neither dies with us nor delays a
- * reader of our output. A byte on the lifeline says that nothing is left to do. */
+/*
+ * It leaves our process group and holds none of our files, so it neither dies with us nor delays a
+ * reader of our output. A byte on the lifeline says that nothing is left to do.
+ */
 static _Noreturn void run_janitor(const struct probe_registry *registry,
 				  const struct probe_plan *plan, int lifeline)
 {

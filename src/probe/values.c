@@ -12,7 +12,7 @@ enum {
 /* Part of what lies at a location. */
 struct object_part {
 	const struct type *type;
-	struct location location;
+	struct dwarf_location location;
 	u64 whole_bits; /* of all that the location holds */
 	u64 bit_offset;
 	u32 bit_size; /* 0 unless it is a bitfield */
@@ -50,7 +50,7 @@ static u64 bits_of(const struct object_part *part)
 /* Narrows a part's location to the piece that holds its first bit. Gives the bits left in that. */
 static u64 enter_piece(struct object_part *part)
 {
-	const struct location whole = part->location;
+	const struct dwarf_location whole = part->location;
 
 	if (whole.kind != LOCATION_PIECES)
 		return UINT64_MAX;
@@ -62,7 +62,7 @@ static u64 enter_piece(struct object_part *part)
 			return piece->bit_size - part->bit_offset;
 		}
 	}
-	part->location = (struct location){.absence = ABSENT_HERE};
+	part->location = (struct dwarf_location){.absence = ABSENT_HERE};
 	return UINT64_MAX;
 }
 
@@ -201,7 +201,7 @@ static struct sonde_error *dereference(struct evaluation *evaluation, struct obj
 		*part = part_for(&named);
 		part->bit_offset = (u64)pointer.location.offset * NBBY;
 	} else {
-		struct location memory = {LOCATION_MEMORY, .term = NULL};
+		struct dwarf_location memory = {LOCATION_MEMORY, .term = NULL};
 
 		TRY(read_scalar(evaluation, part, &memory.term));
 		*part = (struct object_part){.location = memory};

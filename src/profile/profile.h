@@ -121,7 +121,9 @@ static inline const struct source_frame *frame_source(const struct profile *prof
 						      : NULL;
 }
 
-/* Appends the frames of a row's stack, innermost first, inlined ones too where the session says so.
+/*
+ * Appends the frames of a row's stack, innermost first, inlined ones too where the
+ * session says so.
  */
 MUST_USE struct sonde_error *profile_append_frames(const struct profile *profile,
 						   const struct profile_row *row,

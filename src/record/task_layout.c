@@ -70,7 +70,9 @@ void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s3
 	emit_load(emitter, size, to, BPF_REG_10, KERNEL_READ_SLOT);
 }
 
-/* The first thread's stack ends at start_stack. C libraries put another's own data just above it.
+/*
+ * The first thread's stack ends at start_stack. C libraries put another's own data just
+ * above it.
  */
 void emit_stack_depth(struct emitter *emitter, const struct task_layout *layout, u8 task, u8 sp,
 		      struct label no_stack)

@@ -25,7 +25,9 @@ enum {
 	KERNEL_READ_SLOT = -8
 };
 
-/* Reads `size` bytes of kernel memory at from + offset into `to`; 0 if that fails. Uses r0 to r5.
+/*
+ * Reads `size` bytes of kernel memory at from + offset into `to`; 0 if that fails. Uses
+ * r0 to r5.
  */
 void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s32 offset);
 

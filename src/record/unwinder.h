@@ -32,7 +32,9 @@ MUST_USE struct sonde_error *unwinder_rewrite(struct unwinder *unwinder,
 					      const struct record *record, struct bytes pages,
 					      struct out *out);
 
-/* Appends the user part of a chain, in at most `room` words, from a sample's registers and stack.
+/*
+ * Appends the user part of a chain, in at most `room` words, from a sample's registers
+ * and stack.
  */
 MUST_USE struct sonde_error *unwinder_put_frames(struct unwinder *unwinder,
 						 const struct sample *sample, bool has_holes,

@@ -213,7 +213,9 @@ static void emit_load_sp(struct emitter *emitter, const struct wait_config *conf
 		  offsetof(struct wait_state, registers) + config->layout.sp);
 }
 
-/* Copies LENGTH_SLOT bytes, a page at a time, since a page that was never touched cannot be read.
+/*
+ * Copies LENGTH_SLOT bytes, a page at a time, since a page that was never touched
+ * cannot be read.
  */
 static void emit_copy_stack(struct emitter *emitter, const struct wait_config *config,
 			    enum bpf_func_id reader, struct label done)

@@ -42,7 +42,9 @@ static bool count_alike(const struct event *a, const struct event *b)
 	       a->attr.exclude_kernel == b->attr.exclude_kernel;
 }
 
-/* The count below the line: the ratio's, or without one a clock's nanoseconds. 0 if none is there.
+/*
+ * The count below the line: the ratio's, or without one a clock's nanoseconds. 0 if
+ * none is there.
  */
 static double divisor(const struct tally *tally, const struct tally_place *place,
 		      const struct event *event, const struct ratio *ratio)

@@ -48,7 +48,9 @@ struct sonde_error *place_in_file(const struct site_search *search, struct site 
 	return NULL;
 }
 
-/* A breakpoint inside an instruction, or a return probe off the entry, would corrupt the process.
+/*
+ * A breakpoint inside an instruction, or a return probe off the entry, would corrupt
+ * the process.
  */
 static struct sonde_error *check_address(const struct site_search *search,
 					 const struct probed_file *file,

@@ -1,4 +1,6 @@
-/* Answers the compiler's questions about the running system: where probes go, and what types are.
+/*
+ * Answers the compiler's questions about the running system: where probes go, and what
+ * types are.
  */
 #pragma once
 

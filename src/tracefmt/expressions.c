@@ -276,8 +276,10 @@ static const struct node *resolve_name(struct fmt_compiler *compiler, struct spa
 				value);
 }
 
-/* primary = number | string+ | character | name | name "(" arguments ")" | "(" expression ")"
- *         | "(" block ")" */
+/*
+ * primary = number | string+ | character | name | name "(" arguments ")" | "(" expression ")" | "("
+ * block ")"
+ */
 static const struct node *parse_primary(struct fmt_compiler *compiler)
 {
 	const struct fmt_token *token = compiler->token;

@@ -46,7 +46,9 @@ static void out_syscall_entry(struct out *out, const struct trace_format *format
 		out_printf(&arguments, ", REC->%s", field->name);
 		if (data)
 			out_string(out, has_buffer ? " %s" : " \\\"%s\\\"");
-		/* A buffer's size is the argument after it, and the copy's field follows them all.
+		/*
+		 * A buffer's size is the argument after it, and the copy's field
+		 * follows them all.
 		 */
 		if (data && has_buffer && field < data)
 			out_printf(
@@ -70,7 +72,9 @@ static struct span flag_value(const char *print_fmt, const char *entry_end)
 	return brace ? (struct span){brace + 1, end - brace - 1} : span_of("0");
 }
 
-/* Where the print fmt names openat's flags, so does the kernel; it shows a mode only if one counts.
+/*
+ * Where the print fmt names openat's flags, so does the kernel; it shows a mode only if
+ * one counts.
  */
 static bool out_openat(struct out *out, const struct trace_format *format)
 {

@@ -93,8 +93,10 @@ static const struct node *parse_array(struct fmt_compiler *compiler, const struc
 	return array;
 }
 
-/* declaration = base-type declarator ("," declarator)* ";"
- * declarator = "*"* name [array | "=" assignment] */
+/*
+ * declaration = base-type declarator ("," declarator)* ";" declarator = "*"* name [array | "="
+ * assignment]
+ */
 static void parse_declaration(struct fmt_compiler *compiler, struct node_list *statements)
 {
 	const struct type *base = fmt_parse_base_type(compiler);

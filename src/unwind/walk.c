@@ -136,8 +136,10 @@ static enum evaluation restore(const struct stack_walk *walk, const struct cfi_r
 	    (rule->kind != CFI_AT_OFFSET && rule->kind != CFI_AT_EXPRESSION))
 		return outcome;
 
-	/* In an epilogue, gcc's rule for a realigned frame follows the frame pointer out of the
-	 * frame. */
+	/*
+	 * In an epilogue, gcc's rule for a realigned frame follows the frame pointer out of the
+	 * frame.
+	 */
 	bool has_left_frame = rule->kind == CFI_AT_EXPRESSION && !row->is_signal_frame &&
 			      number == walk->arch->fp && *value >= cfa;
 

@@ -6,7 +6,9 @@ struct namer {
 	struct flame_graph *graph;
 	const struct profile *profile;
 	struct machine *machine;
-	/* By the profile's frame, and by its function: the graph's frame, or 0 until it is known.
+	/*
+	 * By the profile's frame, and by its function: the graph's frame, or 0 until it
+	 * is known.
 	 */
 	u32 *by_frame, *by_function;
 	u32 *wait_nodes;      /* by row: where a wait's stack ends */

@@ -111,7 +111,9 @@ static struct sonde_error *find_frame_cells(struct report_cells *cells, const st
 		if (keys->items[key]->kind != COLUMN_OF_FRAME)
 			continue;
 		TRY(render_cell(cells, &subject, key, &texts[key]));
-		/* Functions of one name stay apart, and so do copies inlined into different ones.
+		/*
+		 * Functions of one name stay apart, and so do copies inlined into
+		 * different ones.
 		 */
 		if (keys->items[key]->is_symbol) {
 			texts[keys->count] = frame->function;

@@ -20,8 +20,10 @@ struct report_cells {
 	bool has_graphs;
 
 	struct interner texts; /* safe to print */
-	/* Arrays of text numbers, with an entry for every key; that of a key of the other kind is
-	 * 0. */
+	/*
+	 * Arrays of text numbers, with an entry for every key; that of a key of the other kind is
+	 * 0.
+	 */
 	struct interner row_cells, frame_cells;
 	VEC(struct frame_class) classes;
 	VEC(u32) step_frames; /* by step: a frame that is that step */

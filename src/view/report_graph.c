@@ -162,7 +162,9 @@ static void print_children(struct graph_printer *printer, const struct call_bran
 	}
 }
 
-/* The steps that all of a line's weight goes through need no percentage. True if any was printed.
+/*
+ * The steps that all of a line's weight goes through need no percentage. True if any
+ * was printed.
  */
 static bool print_trunk(struct graph_printer *printer, const struct call_branch *trunk)
 {

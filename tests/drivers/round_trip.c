@@ -60,7 +60,7 @@ static struct sonde_error *check_address(struct trip *trip, u64 address)
 static struct sonde_error *check_function(struct trip *trip, u64 entry)
 {
 	AUTO_VEC probe_site_list sites = {0};
-	struct function *function;
+	struct dwarf_function *function;
 
 	TRY(target_function_at(trip->target, entry, &function));
 	if (function)
