@@ -45,7 +45,6 @@ static struct sonde_error *script(struct script_flags *flags)
 							   : TIME_ABSOLUTE;
 	flags->input.session.reads_tracepoints = true;
 	machine->merges_unmapped = true;
-	flags->input.session.forgets_exited = !options->is_json;
 	machine->preload = !script_may_name_code(options) ? PRELOAD_NOTHING
 			   : options->hides_stacks	  ? PRELOAD_NAMES
 							  : PRELOAD_INLINES;

@@ -26,6 +26,7 @@ bool die_read(struct unit *unit, u64 offset, struct die *die)
 
 struct sonde_error *unit_root(struct unit *unit, struct die *root)
 {
+	*root = (struct die){.unit = unit};
 	TRY(unit_prepare(unit));
 	return die_read(unit, unit->root, root) ? NULL : unit_damaged(unit, "unit", unit->offset);
 }

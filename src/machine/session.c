@@ -93,9 +93,6 @@ struct sonde_error *session_next(struct session *session)
 		session->is_item_unread = false;
 		return NULL;
 	}
-	if (unlikely(item->record.type == PERF_RECORD_EXIT) && item->record.data &&
-	    session->options->forgets_exited && !session->machine->tasks.keeps_exited)
-		tasks_remove(&session->machine->tasks, record_as_task(&item->record).tid);
 	do {
 		TRY(stream_next(&session->stream));
 		if (unlikely(!item->record.data)) {

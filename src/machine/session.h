@@ -19,8 +19,7 @@ struct session_options {
 	struct sample_filter filter;
 	enum inline_policy inlines;
 	bool reads_tracepoints; /* their fields or their text */
-	bool forgets_exited; /* as perf script does, which shows a sample after an exit as ":TID" */
-	u32 max_frames;	     /* 0 for no limit */
+	u32 max_frames;		/* 0 for no limit */
 	/* Called now and then. `total` is 0 for a pipe, and `done` is UINT64_MAX at the end. */
 	void (*on_progress)(void *context, u64 done, u64 total);
 	void *progress_context;

@@ -32,7 +32,7 @@ static struct sonde_error *join_process(struct tasks *tasks, struct thread *thre
 	return NULL;
 }
 
-void tasks_remove(struct tasks *tasks, u32 tid)
+static void remove_thread(struct tasks *tasks, u32 tid)
 {
 	struct thread *thread = intmap_get_pointer(&tasks->threads, tid);
 
@@ -82,7 +82,7 @@ struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid, struct t
 	if (thread && (thread->pid == UINT32_MAX || tid == UINT32_MAX))
 		return join_process(tasks, thread, pid);
 	/* The tid was reused and the records that said so were lost. */
-	tasks_remove(tasks, tid);
+	remove_thread(tasks, tid);
 	return add_thread(tasks, pid, tid, found);
 }
 
@@ -114,7 +114,7 @@ static struct sonde_error *apply_fork(struct tasks *tasks, const struct record *
 	if (fork.tid == fork.parent_tid)
 		return NULL;
 	TRY(tasks_thread(tasks, fork.parent_pid, fork.parent_tid, &parent));
-	tasks_remove(tasks, fork.tid);
+	remove_thread(tasks, fork.tid);
 
 	bool is_new_process = fork.pid != fork.parent_pid && fork.pid == fork.tid;
 
@@ -153,7 +153,7 @@ static void apply_exit(struct tasks *tasks, const struct record *record)
 	*slot = thread->tid;
 	if (tasks->exit_count++ >= EXITED_THREADS_KEPT && oldest && oldest != thread &&
 	    oldest->has_exited)
-		tasks_remove(tasks, oldest->tid);
+		remove_thread(tasks, oldest->tid);
 }
 
 struct sonde_error *tasks_apply(struct tasks *tasks, const struct record *record)

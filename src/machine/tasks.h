@@ -54,7 +54,6 @@ MUST_USE struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid,
 
 /* For COMM, FORK and EXIT records. */
 MUST_USE struct sonde_error *tasks_apply(struct tasks *tasks, const struct record *record);
-void tasks_remove(struct tasks *tasks, u32 tid);
 void tasks_deinit(struct tasks *tasks);
 
 /* A thread with no known name is ":TID". The text lasts as long as the tasks. */

@@ -130,7 +130,9 @@ def perfs_recording(tmp_path_factory):
 def test_report_is_perfs(perfs_recording, flags):
     ours, theirs = (tool("report", "--stdio", "-i", perfs_recording, *flags).stdout
                     for tool in (sonde, perf_6_12))
-    assert table(ours) == table(theirs)
+    # perf cuts the text of an event to the width of the ones that it met first.
+    assert len(table(ours)) == len(table(theirs))
+    assert [line[:len(cut)] for line, cut in zip(table(ours), table(theirs))] == table(theirs)
 
 
 def test_report_by_fields_of_a_foreign_recording():

@@ -52,7 +52,8 @@ def test_running_processes_and_the_kernel_are_named(guest):
                 "sonde record -a -F 19 --call-graph auto sleep 1")
     counts = stacks(run=guest.sonde)
     assert set(judge_callers(counts)) == {"whole"}
-    assert total_under(counts, "swapper", "do_idle") > 0
+    guest.sonde("record", "-a", "-g", "-e", "sched:sched_switch", "sleep", "0.1")
+    assert total_under(stacks(run=guest.sonde), "sleep", "do_nanosleep", "schedule") > 0
     mappings = guest.sonde("script", "--show-mmap-events", "-G").stdout
     modules = guest.run("cat", "/proc/modules").stdout.splitlines()
     assert all(f"[{module.split()[0]}]" in mappings for module in modules)

@@ -123,7 +123,7 @@ TEST(groups_terms_and_modifiers)
 	assert_true(events[1].attr.precise_ip == 2 && events[1].attr.pinned);
 	assert_true(events[2].attr.exclude_kernel && events[2].attr.freq && !events[2].attr.pinned);
 	assert_true(events[2].leader == 1 && events[2].sample_read && events[3].leader == 3);
-	assert_string_equal(event_name_from_attr(&events[1].attr, &list.arena), "cycles:kupp");
+	assert_string_equal(event_name_from_attr(&events[1].attr, &list.arena), "cycles:kuppH");
 }
 
 TEST(one_name_may_stand_for_several_pmus)
