@@ -127,7 +127,8 @@ def show_scaling(path: Path) -> None:
         agree(child.stdout is not None and bool(child.stdout.readline()), "script printed nothing")
         wait = time.perf_counter() - start
         child.kill()
-    show("script, first line of the 10x file", "", f"{wait * 1000:.0f} ms", "", "at once", wait < 0.2)
+    show("script, first line of the 10x file", "", f"{wait * 1000:.0f} ms", "", "at once",
+         wait < 0.2)
     longer.unlink()
 
 
@@ -156,7 +157,8 @@ def run() -> None:
     compare("the same for CPython", DEFAULT, python, tables, 10)
     compare(f"script, {size} samples of compiles", ["script"], compiles, lines, 8)
     compare("script, 50,000 DWARF samples of C++", ["script"], cxx, lines, 8)
-    compare(f"report -D, {size} samples", ["report", "-D"], compiles, record_places, 10, peer_runs=0)
+    compare(f"report -D, {size} samples", ["report", "-D"], compiles, record_places, 10,
+            peer_runs=0)
     for path in (cxx, python):
         show_second_peer(path)
     show_scaling(compiles)

@@ -37,14 +37,14 @@ def milliseconds_to_run(command: Command) -> float:
     """Leaves out the wrapper of measure(), which takes about as long as sonde does."""
     quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
     start = time.perf_counter()
-    os.waitpid(os.posix_spawnp(command[0], list(command), os.environ, file_actions=quiet), 0)
+    os.waitpid(os.posix_spawnp(command[0], tuple(command), os.environ, file_actions=quiet), 0)
     return (time.perf_counter() - start) * 1e3
 
 
 def start_up(getppid: Path) -> None:
     commands = with_same_output("-e", "BEGIN { exit(); }")
     times = [[milliseconds_to_run(command) for command in commands] for _ in range(11)]
-    peer_time, our_time = map(statistics.median, zip(*times))
+    peer_time, our_time = (statistics.median(pair[tool] for pair in times) for tool in range(2))
     show_speedup("trace: `BEGIN { exit(); }`, start to exit", peer_time, our_time, 50, "ms")
     peer, ours = measure(*commands, runs=1)
     show("trace: `BEGIN { exit(); }`, peak memory", f"{peer.memory:.0f} MB",

@@ -4,7 +4,8 @@ import re
 import sys
 import time
 
-RECORDS = [{"id": number, "tags": [str(number * 7919), "x" * (number % 40)]} for number in range(150)]
+RECORDS = [{"id": number, "tags": [str(number * 7919), "x" * (number % 40)]}
+           for number in range(150)]
 
 
 def work() -> int:

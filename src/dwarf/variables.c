@@ -114,15 +114,18 @@ struct sonde_error *variables_in_scope(const struct die *instance, u64 address, 
 				       variable_list *variables)
 {
 	struct search search = {address, line, variables};
+	const char *last_name = NULL;
 	size_t kept = 0;
 
 	variables->count = 0;
 	TRY(add_scope(&search, instance, 0, true));
 	vec_sort(variables, compare_names);
-	vec_foreach(variable, variables)
-		if (variable->name &&
-		    (!kept || strcmp(variable->name, variables->items[kept - 1].name) != 0))
-			variables->items[kept++] = *variable;
+	vec_foreach(variable, variables) {
+		if (!variable->name || (last_name && !strcmp(variable->name, last_name)))
+			continue;
+		last_name = variable->name;
+		variables->items[kept++] = *variable;
+	}
 	variables->count = kept;
 	vec_sort(variables, compare_order);
 	return NULL;

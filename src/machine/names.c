@@ -48,15 +48,15 @@ static bool names_itself(const struct location *location)
 
 static struct sonde_error *look_up_symbol(struct machine *machine, struct location *location)
 {
+	location->known = DETAIL_SYMBOL;
+	if (!location->dso)
+		return NULL;
 	location->is_named_by_call = location->is_return_address && !names_itself(location);
 
 	struct name_table *table = machine->functions;
 	const struct symbol *symbol =
-		location->dso ? dso_symbol_at(location->dso, offset_to_name(location),
-					      &location->symbol_offset)
-			      : NULL;
+		dso_symbol_at(location->dso, offset_to_name(location), &location->symbol_offset);
 
-	location->known = DETAIL_SYMBOL;
 	if (!symbol)
 		return NULL;
 	location->symbol_offset += location->is_named_by_call;
@@ -162,6 +162,8 @@ struct sonde_error *machine_look_up_many(struct machine *machine, const u8 *deta
 {
 	CLEANUP(batches_deinit) struct batches batches = {.machine = machine};
 
+	if (!machine->dsos.count)
+		return NULL;
 	TRY_ALLOC(vec_extend_to(&batches.by_dso, machine->dsos.count));
 	for (u32 number = 0; number < count; number++) {
 		const struct location *location = machine_location(machine, number);

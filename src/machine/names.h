@@ -76,4 +76,4 @@ static inline struct function *machine_function(const struct machine *machine, u
 }
 
 /* Demangled. It may hold any bytes, and lasts as long as the machine. */
-const char *machine_function_name(struct machine *machine, u32 function);
+const char *machine_function_name(struct machine *machine, u32 number);

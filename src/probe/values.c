@@ -368,7 +368,7 @@ static struct sonde_error *parse_unary(struct evaluation *evaluation, struct obj
 /* postfix: (NAME | "(" unary ")") ("." NAME | "->" NAME | "[" NUMBER "]")* */
 static struct sonde_error *parse_postfix(struct evaluation *evaluation, struct object_part *part)
 {
-	const char *name = NULL;
+	const char *name = "";
 	s64 index = 0;
 
 	if (accept(evaluation, "(")) {

@@ -60,17 +60,16 @@ static struct sonde_error *map_rings(struct collector *collector, size_t pages, 
 struct sonde_error *collector_init(struct collector *collector, const struct counters *counters,
 				   const struct event_table *events, size_t pages)
 {
-	AUTO_VEC VEC(const struct counter *) owners = {0}; /* by CPU */
+	CLEANUP(intmap_deinit) struct intmap owners = {0}; /* CPU -> the counter with its ring */
 
 	*collector = (struct collector){.counters = counters, .events = events};
 	vec_foreach(event, &events->list)
 		collector->has_stack_copies |=
 			!!((*event)->attr.sample_type & PERF_SAMPLE_STACK_USER);
 	vec_foreach(counter, &counters->open) {
-		TRY_ALLOC(vec_extend_to(&owners, counter->cpu + 1));
-		if (owners.items[counter->cpu])
+		if (intmap_get(&owners, counter->cpu))
 			continue;
-		owners.items[counter->cpu] = counter;
+		TRY_ALLOC(intmap_put_pointer(&owners, counter->cpu, counter));
 		TRY_ALLOC(vec_push(&collector->rings,
 				   (struct cpu_ring){.cpu = counter->cpu,
 						     .watched = counter - counters->open.items}));
@@ -80,9 +79,10 @@ struct sonde_error *collector_init(struct collector *collector, const struct cou
 	TRY(map_rings(collector, pages ?: default_pages(counters->list, collector->rings.count),
 		      !pages));
 	vec_foreach(counter, &counters->open) {
-		const struct counter *owner = owners.items[counter->cpu];
+		const struct counter *owner = intmap_get_pointer(&owners, counter->cpu);
 
-		if (counter != owner && ioctl(counter->fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd))
+		if (owner && owner != counter &&
+		    ioctl(counter->fd, PERF_EVENT_IOC_SET_OUTPUT, owner->fd))
 			return error_system(errno, "event %s cannot share a ring buffer with %s",
 					    counters->list->events.items[counter->event].name,
 					    counters->list->events.items[owner->event].name);

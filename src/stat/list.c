@@ -41,7 +41,7 @@ struct entry {
 
 static bool matches(const struct lister *lister, const char *name)
 {
-	return name && !fnmatch(lister->glob, name, FNM_CASEFOLD);
+	return !fnmatch(lister->glob, name, FNM_CASEFOLD);
 }
 
 /* As C would declare it. */
@@ -139,7 +139,7 @@ static struct sonde_error *list_named(struct lister *lister, enum event_class cl
 	TRY(event_names_list(&list, class));
 	vec_sort(&list.names, compare_names);
 	vec_foreach(event, &list.names) {
-		if (matches(lister, event->name) || matches(lister, event->alias))
+		if (matches(lister, event->name) || (event->alias && matches(lister, event->alias)))
 			show(lister, &(struct entry){event->name, event->alias, event->terms,
 						     .class = class});
 	}

@@ -63,7 +63,8 @@ static bool is_foldable(const struct node *node)
 
 static const struct node *fold(struct fmt_compiler *compiler, const struct node *node)
 {
-	struct evaluation evaluation = {.abi = compiler->format->abi};
+	static const u8 no_record[sizeof(u64)]; /* constants read none */
+	struct evaluation evaluation = {.abi = compiler->format->abi, .record = {no_record, 0}};
 	struct fmt_value value = fmt_evaluate(&evaluation, node);
 
 	if (evaluation.obstacle)

@@ -14,7 +14,7 @@ static bool reduce(const struct unwind_arch *arch, const struct cfi_row *row,
 		.cfa_register = row->cfa.number,
 		.cfa_offset = row->cfa.offset,
 	};
-	for (u8 number = 0; number < UNWIND_REGISTERS; number++) {
+	for (unsigned number = 0; number < UNWIND_REGISTERS; number++) {
 		const struct cfi_rule *saved = &row->registers[number];
 
 		if (saved->kind == CFI_SAME)

@@ -110,7 +110,7 @@ struct sonde_error *flame_write_folded(const struct flame_graph *graph,
 		line.size = links[merged.nodes.items[node].parent].line_length;
 		out_string(&line, name_of(&merged, node));
 		out_char(&line, ';');
-		TRY_ALLOC(!line.errnum);
+		TRY_ALLOC(out_text(&line));
 		links[node].line_length = line.size;
 		if (!(options.counts_weight ? amounts[node].weight : amounts[node].samples))
 			continue;

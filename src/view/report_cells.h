@@ -66,5 +66,5 @@ static inline struct bytes cell_text(const struct report_cells *cells, u32 row_c
 /* Appends the name of a step, safe to print. */
 void render_step(struct report_cells *cells, u32 step, struct out *out);
 
-/* For call_tree_rules. */
-int compare_steps(void *cells, u32 a, u32 b);
+/* For call_tree_rules, with the cells as its context. */
+int compare_steps(void *context, u32 step_a, u32 step_b);

@@ -92,7 +92,8 @@ def test_foreign_recordings_print_as_on_their_own_machines(name, view, arguments
 def test_arm64_stacks_unwind_on_any_machine():
     def frames(text):
         # The reference's unwinder does not mark the one stack that is cut.
-        return [re.findall(r"^\t *(?!f{16})\w+ (.*)", sample, re.M) for sample in text.split("\n\n")]
+        return [re.findall(r"^\t *(?!f{16})\w+ (.*)", sample, re.M)
+                for sample in text.split("\n\n")]
 
     stacks = frames(foreign("arm64-dwarf"))
     assert stacks == frames(shared("foreign/arm64-dwarf.script.txt").read_text())

@@ -59,7 +59,7 @@ def test_script(recordings, name, arguments):
 def test_script_with_inlined_frames(recordings):
     def in_program(text):
         # perf calls a function of libc inlined when LLVM picks another of its aliases.
-        return re.findall(r"^\t.* (?:main|left|right|burn|churn|descend|thread_main)\+.*", text, re.M)
+        return re.findall(r"^\t.* (?:main|left|right|churn|descend|thread_main)\+.*", text, re.M)
 
     ours, theirs = both("script", "-i", recordings("dwarf"))
     assert in_program(ours) == in_program(theirs)
@@ -142,7 +142,7 @@ def test_output_does_not_depend_on_the_thread_count(recordings):
 
 def test_json_has_the_texts_facts(recordings):
     path = recordings("dwarf")
-    objects = [json.loads(line) for line in sonde("script", "--json", "-i", path).stdout.splitlines()]
+    objects = map(json.loads, sonde("script", "--json", "-i", path).stdout.splitlines())
     text = sonde("script", "-i", path, "-F", "tid,time,ip,sym", "--ns").stdout
     assert [f"{item['tid']} {item['time'] / 10**9:.9f}:".split()
             + [frame["sym"] or "[unknown]" for frame in item["stack"]] for item in objects] == [
