@@ -31,7 +31,7 @@ def record(name: str, options: Command, workload: Command) -> Path:
 def record_compiles() -> Path:
     sources = sorted((ROOT / "src").glob("[bmp]*/*.c"))
     return record("compiles", ["-g", "-F", "25000"],
-                  [WORKLOADS / "compiles.sh", "20", ROOT / "src", *sources])
+                  [WORKLOADS / "compiles.sh", "13", ROOT / "src", *sources])
 
 
 def record_cxx() -> Path:

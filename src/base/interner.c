@@ -58,18 +58,27 @@ static bool grow(struct interner *interner)
 	return true;
 }
 
+u32 interner_append(struct interner *interner, const void *data, size_t size)
+{
+	struct bytes run = {arena_copy(&interner->arena, data, size), size};
+
+	if (!run.data || interner->runs.count == INTERNER_NONE - 1 ||
+	    !vec_push(&interner->runs, run))
+		return INTERNER_NONE;
+	return interner->runs.count - 1;
+}
+
 static inline u32 add_hashed(struct interner *interner, u32 hash, const void *data, size_t size)
 {
-	if (unlikely(interner->runs.count * 2 >= interner->capacity) && !grow(interner))
+	if (unlikely(interner->used_slots * 2 >= interner->capacity) && !grow(interner))
 		return INTERNER_NONE;
 
 	struct interner_slot *slot = probe(interner, hash, data, size);
 
 	if (!slot->id_plus_one) {
-		struct bytes run = {arena_copy(&interner->arena, data, size), size};
-
-		if (!run.data || !vec_push(&interner->runs, run))
+		if (interner_append(interner, data, size) == INTERNER_NONE)
 			return INTERNER_NONE;
+		interner->used_slots++;
 		*slot = (struct interner_slot){hash, interner->runs.count};
 	}
 	return slot->id_plus_one - 1;

@@ -11,13 +11,17 @@
 
 struct interner {
 	struct interner_slot *slots;
-	size_t capacity;
+	size_t capacity, used_slots;
 	VEC(struct bytes) runs;
 	struct arena arena;
 };
 
 /* The run's number, or INTERNER_NONE when memory runs out. */
 MUST_USE u32 interner_add(struct interner *interner, const void *data, size_t size);
+
+/* Numbers a run that is known to be new, and that nobody will look for. It spares the hash table.
+ */
+MUST_USE u32 interner_append(struct interner *interner, const void *data, size_t size);
 
 enum {
 	INTERNER_BATCH = 256

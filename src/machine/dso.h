@@ -43,8 +43,7 @@ struct dso {
 
 	struct intmap locations[2]; /* offset -> location + 1; by whether it is a return address */
 	struct cfi_file cfi;
-	u64 broken_chains;   /* frame-pointer chains that went astray in it */
-	u64 unnamed_samples; /* those taken in it, at an address with no symbol */
+	u64 broken_chains; /* frame-pointer chains that went astray in it */
 
 	/* Private. Any thread may load these, under the lock. */
 	const struct dso_context *context;
@@ -59,6 +58,9 @@ struct dso {
 	struct symbol own_symbol;
 	struct debug_info *debug_info;
 	struct sonde_error *failure;
+
+	/* Those taken in it at an address with no symbol. Last, since another thread may count. */
+	u64 unnamed_samples;
 };
 
 /* The caller has set the first group of fields, and zeroed the rest. */

@@ -4,7 +4,7 @@
 
 enum {
 	RELEASE_INTERVAL = 16 << 20,
-	MAX_RESIDENT_SPAN = 64 << 20
+	MAX_RESIDENT_SPAN = 32 << 20
 };
 
 /* Records that lie next to each other, with times that never fall. */

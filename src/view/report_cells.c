@@ -26,8 +26,19 @@ struct sonde_error *report_label_sample(void *context, struct session *session, 
 	return NULL;
 }
 
+/*
+ * Junk from broken chains is most of some profiles' frames. Each such address has one location and
+ * is classified once, so nothing that names it can have been seen before.
+ */
+static bool is_only_of_its_kind(const struct report_cells *cells, const struct frame *frame)
+{
+	return frame && !frame_location(cells->profile, frame)->dso &&
+	       !cells->profile->options.has_lines;
+}
+
 /* As in perf, a character that would read as the separator becomes a dot. */
-static struct sonde_error *intern_text(struct report_cells *cells, struct span text, u32 *number)
+static struct sonde_error *intern_text(struct report_cells *cells, struct span text, bool is_new,
+				       u32 *number)
 {
 	const char *separator = cells->options->separator;
 	struct out *printable = &cells->printable;
@@ -38,7 +49,8 @@ static struct sonde_error *intern_text(struct report_cells *cells, struct span t
 	for (char *at = printable->data; separator && *separator && (at = strchr(at, *separator));
 	     at++)
 		*at = '.';
-	*number = interner_add(&cells->texts, printable->data, printable->size);
+	*number = (is_new ? interner_append : interner_add)(&cells->texts, printable->data,
+							    printable->size);
 	TRY_ALLOC(*number != INTERNER_NONE);
 	return NULL;
 }
@@ -50,7 +62,9 @@ static struct sonde_error *render_cell(struct report_cells *cells, struct subjec
 	cells->raw.size = 0;
 	subject->column->render(subject, &cells->raw);
 	TRY_ALLOC(out_text(&cells->raw));
-	return intern_text(cells, (struct span){cells->raw.data, cells->raw.size}, number);
+	return intern_text(cells, (struct span){cells->raw.data, cells->raw.size},
+			   subject->column->is_symbol && is_only_of_its_kind(cells, subject->frame),
+			   number);
 }
 
 struct sonde_error *cells_of_row(struct report_cells *cells, const struct profile_row *row,
@@ -77,7 +91,7 @@ struct sonde_error *cells_of_row(struct report_cells *cells, const struct profil
 			TRY(render_cell(cells, &subject, key, &texts[key]));
 		else if (keys->items[key]->kind == COLUMN_OF_SAMPLE &&
 			 span_next(&label_texts, '\0', &text))
-			TRY(intern_text(cells, text, &texts[key]));
+			TRY(intern_text(cells, text, false, &texts[key]));
 	}
 	*number = interner_add(&cells->row_cells, texts, keys->count * sizeof(*texts));
 	TRY_ALLOC(*number != INTERNER_NONE && vec_push(&cells->cells_of_row_key, *number));
@@ -102,6 +116,7 @@ static struct sonde_error *find_frame_cells(struct report_cells *cells, const st
 	const struct column_list *keys = &cells->layout->keys;
 	struct subject subject = subject_of(cells);
 	u32 texts[MAX_COLUMNS + 2] = {0};
+	bool is_new = false;
 
 	*number = NO_CELLS;
 	if (is_hidden(cells, frame))
@@ -116,11 +131,13 @@ static struct sonde_error *find_frame_cells(struct report_cells *cells, const st
 		 * different ones.
 		 */
 		if (keys->items[key]->is_symbol) {
+			is_new = is_only_of_its_kind(cells, frame);
 			texts[keys->count] = frame->function;
 			texts[keys->count + 1] = frame_location(cells->profile, frame)->function;
 		}
 	}
-	*number = interner_add(&cells->frame_cells, texts, (keys->count + 2) * sizeof(*texts));
+	*number = (is_new ? interner_append : interner_add)(&cells->frame_cells, texts,
+							    (keys->count + 2) * sizeof(*texts));
 	TRY_ALLOC(*number != INTERNER_NONE);
 	return NULL;
 }
@@ -140,7 +157,9 @@ static struct sonde_error *find_step(struct report_cells *cells, u32 frame_numbe
 		key[1] = hash_bytes(source->file, strlen(source->file));
 		key[2] = source->line;
 	}
-	*step = interner_add(&cells->step_keys, key, sizeof(key));
+	*step = is_only_of_its_kind(cells, frame)
+			? interner_append(&cells->step_keys, "", 0)
+			: interner_add(&cells->step_keys, key, sizeof(key));
 	TRY_ALLOC(*step != INTERNER_NONE);
 	if (*step == cells->step_frames.count)
 		TRY_ALLOC(vec_push(&cells->step_frames, frame_number));

@@ -121,7 +121,8 @@ static inline struct sonde_error *visit_class(struct report_table *table, const 
 {
 	u32 frame_cells = table->cells->classes.items[class].cells, line;
 
-	if (frame_cells == NO_CELLS)
+	if (frame_cells == NO_CELLS ||
+	    (table->has_graph_by_cells.count && !table->has_graph_by_cells.items[frame_cells]))
 		return NULL;
 	TRY(find_line(table, path->row_cells, frame_cells, &line));
 	if (table->lines.items[line].last_path == suffix.path + 1)
@@ -186,6 +187,7 @@ static struct sonde_error *lay_out_graphs(struct report_table *table)
 	if (options->graph.style != GRAPH_FRACTAL)
 		table->least_graph_period =
 			MIN(total * options->graph.least_percent / 100, (double)INT64_MAX);
+	TRY_ALLOC(vec_extend_to(&table->has_graph_by_cells, table->recent_lines.count));
 	for (u32 line = 0; line < table->lines.count; line++) {
 		u64 period = table_weights(table, line)->children;
 
@@ -194,6 +196,7 @@ static struct sonde_error *lay_out_graphs(struct report_table *table)
 			continue;
 		TRY_ALLOC(vec_add(&table->graphs));
 		table->lines.items[line].graph = table->graphs.count;
+		table->has_graph_by_cells.items[table->lines.items[line].frame_cells] = true;
 	}
 	TRY(visit_paths(table, add_to_graph));
 	/* No path is looked up any more, so they can change in place. */
@@ -277,4 +280,5 @@ void report_table_deinit(struct report_table *table)
 	vec_deinit(&table->graphs);
 	intmap_deinit(&table->line_by_cells);
 	vec_deinit(&table->recent_lines);
+	vec_deinit(&table->has_graph_by_cells);
 }

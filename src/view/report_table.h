@@ -54,6 +54,7 @@ struct report_table {
 	VEC(struct line_graph) graphs;
 	struct intmap line_by_cells;
 	VEC(struct recent_line) recent_lines; /* by frame cells */
+	VEC(bool) has_graph_by_cells; /* once the graphs are chosen, visits pass over the rest */
 };
 
 /* `rows` are those of the table's events. */

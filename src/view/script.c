@@ -4,6 +4,7 @@
 
 static void script_printer_deinit(struct script_printer *printer)
 {
+	script_batches_deinit(printer);
 	vec_foreach(event, &printer->events)
 		out_deinit(&event->name);
 	vec_foreach(texts, &printer->styles) {
@@ -13,8 +14,7 @@ static void script_printer_deinit(struct script_printer *printer)
 	vec_deinit(&printer->events);
 	vec_deinit(&printer->styles);
 	out_deinit(&printer->scratch);
-	out_deinit(&printer->staged);
-	vec_deinit(&printer->gaps);
+
 	sonde_error_free(printer->failure_while_waiting);
 }
 
@@ -199,7 +199,7 @@ static void hand_on_output(void *context)
 
 	if (!printer->failure_while_waiting)
 		printer->failure_while_waiting =
-			script_fill_gaps(printer) ?: out_flush(printer->destination);
+			script_print_batches(printer) ?: out_flush(printer->destination);
 }
 
 static struct sonde_error *print_records(struct script_printer *printer)
@@ -207,7 +207,7 @@ static struct sonde_error *print_records(struct script_printer *printer)
 	struct session *session = printer->session;
 	const struct record *record = &session->stream.item.record;
 
-	while (!printer->destination->errnum && !printer->failure_while_waiting) {
+	while (!printer->failure_while_waiting) {
 		TRY(session_next(session));
 		if (unlikely(!record->data))
 			break;
@@ -216,8 +216,7 @@ static struct sonde_error *print_records(struct script_printer *printer)
 		else if (record->type < RECORD_TYPE_COUNT &&
 			 printer->options->shown_records[record->type])
 			TRY(print_record(printer, record));
-		if (printer->gaps.count)
-			TRY(script_end_record(printer));
+		TRY(script_end_record(printer));
 	}
 	return TAKE(printer->failure_while_waiting) ?: out_flush(&printer->scratch);
 }
@@ -226,7 +225,8 @@ struct sonde_error *script_print(struct session *session, const struct script_op
 				 struct out *out)
 {
 	CLEANUP(script_printer_deinit)
-	struct script_printer printer = {session, options, .out = out, .destination = out};
+	struct script_printer printer = {session, options, .out = &printer.making.text,
+					 .destination = out};
 
 	/* Rounds mean something only among the records as they were written. */
 	session->stream.order.keeps_file_order = options->shown_records[RECORD_FINISHED_ROUND];
@@ -237,5 +237,5 @@ struct sonde_error *script_print(struct session *session, const struct script_op
 
 	session->reader->on_wait = NULL;
 	/* What was read before a failure is still printed. */
-	return error_first(error, script_fill_gaps(&printer));
+	return error_first(error, script_print_batches(&printer));
 }

@@ -203,16 +203,16 @@ struct sonde_error *find_frame_text(struct frame_texts *texts, struct machine *m
 	return NULL;
 }
 
-void print_frame_text(const struct frame_texts *texts, const struct frame_text *text, u64 address,
-		      bool is_first, struct out *out)
+void print_frame_text(const struct frame_text *text, u64 address, bool is_json, bool is_first,
+		      struct out *out)
 {
-	size_t skipped = is_first && texts->style.is_json; /* the comma */
+	size_t skipped = is_first && is_json; /* the comma */
 	char *to = out_reserve(out, text->size);
 	char digits[HEX_DIGITS_MAX];
 
 	if (unlikely(!to))
 		return;
-	put_hex_field(digits, address - text->address_bias, texts->style.is_json ? '0' : ' ');
+	put_hex_field(digits, address - text->address_bias, is_json ? '0' : ' ');
 	memcpy(to, (const char *)(text->address_places + text->line_count) + skipped,
 	       text->size - skipped);
 	for (u32 line = 0; line < text->line_count; line++)

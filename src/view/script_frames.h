@@ -31,8 +31,8 @@ struct frame_texts {
 
 MUST_USE struct sonde_error *find_frame_text(struct frame_texts *texts, struct machine *machine,
 					     u32 location, const struct frame_text **text);
-void print_frame_text(const struct frame_texts *texts, const struct frame_text *text, u64 address,
-		      bool is_first, struct out *out);
+void print_frame_text(const struct frame_text *text, u64 address, bool is_json, bool is_first,
+		      struct out *out);
 void frame_texts_deinit(struct frame_texts *texts);
 
 /* These print a location as the fields ask: "main+0x12", and " (/bin/sh)". */

@@ -12,7 +12,7 @@ struct event_printer {
 	struct out name; /* padded and quoted as the format wants */
 };
 
-/* Where a frame belongs in the staged text. */
+/* Where a frame belongs in a batch's text. */
 struct frame_gap {
 	struct frame_texts *texts;
 	u64 address;
@@ -23,13 +23,20 @@ struct frame_gap {
 	const struct frame_text *text;
 };
 
+struct script_batch {
+	struct out text;
+	VEC(struct frame_gap) gaps;
+	size_t found_count; /* the first gaps, which have their texts */
+};
+
 struct script_printer {
 	struct session *session;
 	const struct script_options *options;
-	struct out *out; /* the destination, or `staged` while there are gaps; adding a frame
-			    changes it */
-	struct out *destination, staged;
-	VEC(struct frame_gap) gaps;
+	struct out *out; /* the text of `making` */
+	struct out *destination;
+	struct script_batch making, printing;
+	struct relay *relay; /* while it works, `printing` and the destination are its own */
+	bool has_sought_relay;
 	struct sonde_error *failure_while_waiting;
 	VEC(struct event_printer) events;
 	VEC(struct frame_texts *) styles;
@@ -49,9 +56,10 @@ MUST_USE struct sonde_error *script_add_leaf(struct script_printer *printer,
 MUST_USE struct sonde_error *script_add_stack(struct script_printer *printer,
 					      const struct event_printer *event);
 
-/* Fills the gaps if enough are waiting; or else fills them now. */
+/* The first passes the batch on if it is full; the second prints all that there is. */
 MUST_USE struct sonde_error *script_end_record(struct script_printer *printer);
-MUST_USE struct sonde_error *script_fill_gaps(struct script_printer *printer);
+MUST_USE struct sonde_error *script_print_batches(struct script_printer *printer);
+void script_batches_deinit(struct script_printer *printer);
 
 /* These print the current sample. */
 MUST_USE struct sonde_error *script_text_sample(struct script_printer *printer,
