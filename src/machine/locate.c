@@ -73,14 +73,14 @@ struct sonde_error *machine_locate_uncached(struct machine *machine, struct addr
 
 struct sonde_error *machine_promise_uncached(struct machine *machine, struct address_space *space,
 					     unsigned cpumode, u64 address, bool is_return_address,
-					     u32 *location)
+					     bool is_likely_again, u32 *location)
 {
 	TRY_ALLOC(vec_reserve(&machine->promises, machine->promises.count + 1));
 
 	struct location_promise *place = &machine->promises.items[machine->promises.count];
 
 	*place = find_place(machine, space, cpumode, address, is_return_address);
-	if (!is_return_address)
+	if (!is_likely_again)
 		place->cache_tag = 0;
 	intmap_prefetch(table_of(machine, place), place->offset);
 	*location = FIRST_PROMISE + machine->promises.count++;

@@ -106,7 +106,7 @@ MUST_USE struct sonde_error *machine_locate_uncached(struct machine *machine,
 MUST_USE struct sonde_error *machine_promise_uncached(struct machine *machine,
 						      struct address_space *space, unsigned cpumode,
 						      u64 address, bool is_return_address,
-						      u32 *location);
+						      bool is_likely_again, u32 *location);
 
 static inline struct address_space *machine_space(struct machine *machine,
 						  const struct thread *thread, unsigned cpumode)
@@ -153,18 +153,18 @@ static inline MUST_USE struct sonde_error *machine_locate(struct machine *machin
  * sample. Collect a few hundred promises, call machine_settle(), pass each through
  * machine_settled(), then forget them. Records may be applied meanwhile.
  */
-static inline MUST_USE struct sonde_error *machine_promise(struct machine *machine,
-							   const struct thread *thread,
-							   unsigned cpumode, u64 address,
-							   bool is_return_address, u32 *location)
+static inline MUST_USE struct sonde_error *
+machine_promise(struct machine *machine, const struct thread *thread, unsigned cpumode, u64 address,
+		bool is_return_address, bool is_likely_again, u32 *location)
 {
 	struct address_space *space = machine_space(machine, thread, cpumode);
 	struct location_cache_entry *entry;
 
-	if (!is_return_address || !space ||
-	    !machine_finds_cached(machine, address, location_cache_tag(space, true), &entry))
+	if (!is_likely_again || !space ||
+	    !machine_finds_cached(machine, address, location_cache_tag(space, is_return_address),
+				  &entry))
 		return machine_promise_uncached(machine, space, cpumode, address, is_return_address,
-						location);
+						is_likely_again, location);
 	*location = entry->location;
 	return NULL;
 }

@@ -59,6 +59,7 @@ struct builder {
 	u32 first_user_frame;
 	bool may_lack_caller; /* see add_link_register() */
 	bool takes_promises;
+	bool was_unwound; /* while recording */
 };
 
 static inline struct sonde_error *add_frame(struct builder *builder, unsigned cpumode, u64 address,
@@ -72,9 +73,13 @@ static inline struct sonde_error *add_frame(struct builder *builder, unsigned cp
 
 	u32 *location = &stack->locations[stack->count++];
 
+	/* The user frames of a kernel's chain are often junk, which would only thrash the cache. */
+	bool is_likely_again =
+		is_return_address && (cpumode != PERF_RECORD_MISC_USER || builder->was_unwound);
+
 	if (likely(builder->takes_promises))
 		return machine_promise(builder->machine, builder->thread, cpumode, address,
-				       is_return_address, location);
+				       is_return_address, is_likely_again, location);
 	return machine_locate(builder->machine, builder->thread, cpumode, address,
 			      is_return_address, location);
 }
@@ -249,6 +254,7 @@ struct sonde_error *machine_sample_stack(struct machine *machine, const struct t
 		stack,
 		MIN(max_frames, (u32)MAX_STACK_FRAMES),
 		.may_lack_caller = may_lack_caller,
+		.was_unwound = event_was_unwound(sample->event),
 		.takes_promises = stack->takes_promises && !may_lack_caller,
 	};
 	bool has_branch_stack = sample->branches.count && (sample->event->attr.branch_sample_type &

@@ -68,7 +68,7 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 		       row->depth * sizeof(*row->locations));
 	}
 	return machine_promise(session->machine, thread, sample_cpumode(sample), sample->ip, false,
-			       &row->leaf);
+			       false, &row->leaf);
 }
 
 static struct sonde_error *settle_rows(struct collector *collector)

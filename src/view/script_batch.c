@@ -32,7 +32,7 @@ struct sonde_error *script_add_leaf(struct script_printer *printer,
 	u32 location;
 
 	TRY(machine_promise(session->machine, session->thread, sample_cpumode(sample), sample->ip,
-			    false, &location));
+			    false, false, &location));
 	TRY_ALLOC(gap = add_gaps(&printer->making, 1));
 	*gap = (struct frame_gap){event->leaf,	     sample->ip,	 location, false,
 				  !event->has_stack, printer->out->size, NULL};
