@@ -28,6 +28,7 @@ def accuracy() -> None:
     jobs: dict[str, Command] = {
         "sleeps": ["./waits", "sleep"], "a mutex": ["./waits", "mutex"],
         "an uninterruptible wait": ["./waits", "vfork"],
+        "a disk": ["./waits", "disk"], "a pipe": ["./waits", "pipe"],
         "four threads on a CPU": ["./waits", "crowd"], "a pipe ping-pong": PING_PONG}
     for name, job in jobs.items():
         error = worst_error(measured([*RECORD, *job]))

@@ -6,6 +6,8 @@
  *   sleep     three times: busy for 60 ms, then asleep for 100 ms
  *   mutex     a second thread waits for a lock that the first holds for 200 ms
  *   vfork     uninterruptible until a child that sleeps for 200 ms has ended
+ *   disk      writes a block to a file in this directory and waits for the disk, for half a second
+ *   pipe      reads ten bytes that another process writes 30 ms apart
  *   crowd     four threads share one CPU
  *   pingpong  two processes pass a byte through pipes COUNT times
  *   idle      two threads sleep until they are killed
@@ -13,6 +15,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -136,6 +139,33 @@ static void pingpong(long count)
 	wait(NULL);
 }
 
+static KEEP void write_to_disk(void)
+{
+	static const char block[1 << 20];
+	int file = open("waits.block", O_WRONLY | O_CREAT | O_DSYNC, 0600);
+	long long end = now(CLOCK_MONOTONIC) + 500 * MS;
+
+	unlink("waits.block");
+	TIMED(while (now(CLOCK_MONOTONIC) < end && pwrite(file, block, sizeof(block), 0) > 0));
+}
+
+static KEEP void read_from_pipe(void)
+{
+	int ends[2];
+	char byte;
+
+	if (pipe(ends))
+		exit(1);
+	if (!fork()) {
+		for (int i = 0; i < 10 && write(ends[1], "", 1) == 1; i++)
+			usleep(30000);
+		_exit(0);
+	}
+	close(ends[1]);
+	TIMED(while (read(ends[0], &byte, 1) == 1));
+	wait(NULL);
+}
+
 static KEEP void *sleep_for_ever(void *unused)
 {
 	dprintf(1, "asleep\n");
@@ -156,6 +186,10 @@ int main(int argc, char **argv)
 		hold_lock();
 	if (!strcmp(manner, "vfork"))
 		await_child();
+	if (!strcmp(manner, "disk"))
+		write_to_disk();
+	if (!strcmp(manner, "pipe"))
+		read_from_pipe();
 	if (!strcmp(manner, "crowd"))
 		crowd();
 	if (!strcmp(manner, "pingpong") && argc > 2)
