@@ -149,10 +149,16 @@ static KEEP void write_to_disk(void)
 	TIMED(while (now(CLOCK_MONOTONIC) < end && pwrite(file, block, sizeof(block), 0) > 0));
 }
 
-static KEEP void read_from_pipe(void)
+static KEEP void read_from_pipe(int from)
+{
+	char byte;
+
+	TIMED(while (read(from, &byte, 1) == 1));
+}
+
+static void slow_pipe(void)
 {
 	int ends[2];
-	char byte;
 
 	if (pipe(ends))
 		exit(1);
@@ -162,7 +168,7 @@ static KEEP void read_from_pipe(void)
 		_exit(0);
 	}
 	close(ends[1]);
-	TIMED(while (read(ends[0], &byte, 1) == 1));
+	read_from_pipe(ends[0]);
 	wait(NULL);
 }
 
@@ -189,7 +195,7 @@ int main(int argc, char **argv)
 	if (!strcmp(manner, "disk"))
 		write_to_disk();
 	if (!strcmp(manner, "pipe"))
-		read_from_pipe();
+		slow_pipe();
 	if (!strcmp(manner, "crowd"))
 		crowd();
 	if (!strcmp(manner, "pingpong") && argc > 2)
