@@ -119,7 +119,7 @@ static inline struct sonde_error *visit_class(struct report_table *table, const 
 					      u32 class, struct path_suffix suffix, bool is_self,
 					      line_visitor *visit)
 {
-	u32 frame_cells = table->cells->classes.items[class].cells, line;
+	u32 frame_cells = table->cells->classes.items[class].cells, line = 0;
 
 	if (frame_cells == NO_CELLS ||
 	    (table->has_graph_by_cells.count && !table->has_graph_by_cells.items[frame_cells]))
