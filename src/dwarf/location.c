@@ -4,94 +4,56 @@
 #include "dwarf/ranges.h"
 
 struct list_reader {
-	struct unit *unit;
-	struct cursor cursor, views;
-	u64 base;
-	/* The entry just read. */
-	u64 start, end, start_view, end_view;
+	struct range_reader range;
+	struct cursor views;
+	/* Of the entry just read. */
+	u64 start_view, end_view;
 	bool is_default;
 };
-
-static bool next_old_range(struct list_reader *reader)
-{
-	for (;;) {
-		u64 start = cursor_uint(&reader->cursor, reader->unit->address_size);
-		u64 end = cursor_uint(&reader->cursor, reader->unit->address_size);
-
-		reader->start = reader->base + start;
-		reader->end = reader->base + end;
-		if (start != base_address_marker(reader->unit))
-			return start || end;
-		reader->base = end;
-	}
-}
 
 /* A split unit of DWARF 4 has the first few kinds of entry, with lengths of a fixed size. */
 static bool next_range(struct list_reader *reader)
 {
-	struct cursor *cursor = &reader->cursor;
-	const struct unit *unit = reader->unit;
+	struct range_reader *range = &reader->range;
 
-	for (;;) {
-		switch (cursor_u8(cursor)) {
-		case DW_LLE_end_of_list:
-			return false;
-		case DW_LLE_base_addressx:
-			reader->base = cursor_indexed_address(cursor, unit);
-			continue;
-		case DW_LLE_base_address:
-			reader->base = cursor_uint(cursor, unit->address_size);
-			continue;
-		case DW_LLE_startx_endx:
-			reader->start = cursor_indexed_address(cursor, unit);
-			reader->end = cursor_indexed_address(cursor, unit);
-			return true;
-		case DW_LLE_startx_length:
-			reader->start = cursor_indexed_address(cursor, unit);
-			reader->end = reader->start + (unit->version < 5 ? cursor_u32(cursor)
-									 : cursor_uleb(cursor));
-			return true;
-		case DW_LLE_offset_pair:
-			reader->start = reader->base + cursor_uleb(cursor);
-			reader->end = reader->base + cursor_uleb(cursor);
-			return true;
-		case DW_LLE_default_location:
+	for (u8 kind; (kind = cursor_u8(&range->cursor)) != DW_LLE_end_of_list;) {
+		if (kind == DW_LLE_default_location) {
 			reader->is_default = true;
 			return true;
-		case DW_LLE_start_end:
-			reader->start = cursor_uint(cursor, unit->address_size);
-			reader->end = cursor_uint(cursor, unit->address_size);
-			return true;
-		case DW_LLE_start_length:
-			reader->start = cursor_uint(cursor, unit->address_size);
-			reader->end = reader->start + cursor_uleb(cursor);
-			return true;
-		default:
-			cursor_fail(cursor);
-			return false;
 		}
+		if (kind == DW_LLE_startx_length && range->unit->version < 5) {
+			range->start = cursor_indexed_address(&range->cursor, range->unit);
+			range->end = range->start + cursor_u32(&range->cursor);
+			return true;
+		}
+		/* The other kinds are those of a range list, numbered around the default. */
+		if (range_read_entry(range, kind < DW_LLE_default_location ? kind : kind - 1))
+			return true;
 	}
+	return false;
 }
 
 static bool next_entry(struct list_reader *reader, struct bytes *expression)
 {
-	bool is_old = reader->unit->version < 5;
+	struct range_reader *range = &reader->range;
+	bool is_old = range->unit->version < 5;
 
 	reader->is_default = false;
-	if (!(is_old && !reader->unit->file->is_split ? next_old_range(reader)
-						      : next_range(reader)))
+	if (!(is_old && !range->unit->file->is_split ? range_read_pair(range) : next_range(reader)))
 		return false;
-	expression->size = is_old ? cursor_u16(&reader->cursor) : cursor_uleb(&reader->cursor);
-	expression->data = cursor_take(&reader->cursor, expression->size);
+	expression->size = is_old ? cursor_u16(&range->cursor) : cursor_uleb(&range->cursor);
+	expression->data = cursor_take(&range->cursor, expression->size);
 	reader->start_view = cursor_uleb(&reader->views);
 	reader->end_view = cursor_uleb(&reader->views);
-	return !reader->cursor.failed;
+	return !range->cursor.failed;
 }
 
 static bool holds(const struct list_reader *entry, u64 address, u64 view)
 {
-	return (entry->start < address || (entry->start == address && entry->start_view <= view)) &&
-	       (address < entry->end || (address == entry->end && view < entry->end_view));
+	u64 start = entry->range.start, end = entry->range.end;
+
+	return (start < address || (start == address && entry->start_view <= view)) &&
+	       (address < end || (address == end && view < entry->end_view));
 }
 
 /*
@@ -107,9 +69,12 @@ static struct sonde_error *pick_from_list(const struct attribute *list, u64 view
 	TRY(debug_file_section(unit->file, unit->version < 5 ? DEBUG_LOC : DEBUG_LOCLISTS,
 			       &section));
 
-	struct list_reader reader = {unit, list_cursor(list, section, unit->loclists_base),
-				     unit_cursor(unit, section, views_at), unit->base_address,
-				     .start = 0};
+	struct list_reader reader = {
+		.range = {.unit = unit,
+			  .cursor = list_cursor(list, section, unit->loclists_base),
+			  .base = unit->base_address},
+		.views = unit_cursor(unit, section, views_at),
+	};
 
 	*location = (struct dwarf_location){.absence = ABSENT_HERE};
 	while (next_entry(&reader, &expression)) {
@@ -119,13 +84,13 @@ static struct sonde_error *pick_from_list(const struct attribute *list, u64 view
 			continue;
 		TRY(location_evaluate(unit, expression, stop, location));
 		/* gcc may name a stack slot for such a moment, and schedule the store after it. */
-		if (reader.start == reader.end && location->kind == LOCATION_MEMORY &&
+		if (reader.range.start == reader.range.end && location->kind == LOCATION_MEMORY &&
 		    location->uses_cfa)
 			*location = (struct dwarf_location){.absence = ABSENT_HERE};
 		return NULL;
 	}
-	if (reader.cursor.failed)
-		return unit_damaged(unit, "location list", cursor_offset(&reader.cursor));
+	if (reader.range.cursor.failed)
+		return unit_damaged(unit, "location list", cursor_offset(&reader.range.cursor));
 	return fallback.data ? location_evaluate(unit, fallback, stop, location) : NULL;
 }
 

@@ -55,15 +55,17 @@ struct range_reader die_ranges(const struct die *die)
 	return reader;
 }
 
-static bool next_pair(struct range_reader *reader)
+bool range_read_pair(struct range_reader *reader)
 {
+	u64 base_marker = reader->unit->address_size == sizeof(u32) ? UINT32_MAX : UINT64_MAX;
+
 	for (;;) {
 		u64 start = cursor_uint(&reader->cursor, reader->unit->address_size);
 		u64 end = cursor_uint(&reader->cursor, reader->unit->address_size);
 
 		if (!start && !end)
 			return false;
-		if (start != base_address_marker(reader->unit)) {
+		if (start != base_marker) {
 			reader->start = reader->base + start;
 			reader->end = reader->base + end;
 			return true;
@@ -72,54 +74,58 @@ static bool next_pair(struct range_reader *reader)
 	}
 }
 
-static bool next_in_list(struct range_reader *reader)
+bool range_read_entry(struct range_reader *reader, u8 kind)
 {
 	struct cursor *cursor = &reader->cursor;
 	const struct unit *unit = reader->unit;
 
-	for (;;) {
-		switch (cursor_u8(cursor)) {
-		case DW_RLE_end_of_list:
-			return false;
-		case DW_RLE_base_addressx:
-			reader->base = cursor_indexed_address(cursor, unit);
-			continue;
-		case DW_RLE_base_address:
-			reader->base = cursor_uint(cursor, unit->address_size);
-			continue;
-		case DW_RLE_startx_endx:
-			reader->start = cursor_indexed_address(cursor, unit);
-			reader->end = cursor_indexed_address(cursor, unit);
-			return true;
-		case DW_RLE_startx_length:
-			reader->start = cursor_indexed_address(cursor, unit);
-			reader->end = reader->start + cursor_uleb(cursor);
-			return true;
-		case DW_RLE_offset_pair:
-			reader->start = reader->base + cursor_uleb(cursor);
-			reader->end = reader->base + cursor_uleb(cursor);
-			return true;
-		case DW_RLE_start_end:
-			reader->start = cursor_uint(cursor, unit->address_size);
-			reader->end = cursor_uint(cursor, unit->address_size);
-			return true;
-		case DW_RLE_start_length:
-			reader->start = cursor_uint(cursor, unit->address_size);
-			reader->end = reader->start + cursor_uleb(cursor);
-			return true;
-		default:
-			cursor_fail(cursor);
-			return false;
-		}
+	switch (kind) {
+	case DW_RLE_base_addressx:
+		reader->base = cursor_indexed_address(cursor, unit);
+		return false;
+	case DW_RLE_base_address:
+		reader->base = cursor_uint(cursor, unit->address_size);
+		return false;
+	case DW_RLE_startx_endx:
+		reader->start = cursor_indexed_address(cursor, unit);
+		reader->end = cursor_indexed_address(cursor, unit);
+		return true;
+	case DW_RLE_startx_length:
+		reader->start = cursor_indexed_address(cursor, unit);
+		reader->end = reader->start + cursor_uleb(cursor);
+		return true;
+	case DW_RLE_offset_pair:
+		reader->start = reader->base + cursor_uleb(cursor);
+		reader->end = reader->base + cursor_uleb(cursor);
+		return true;
+	case DW_RLE_start_end:
+		reader->start = cursor_uint(cursor, unit->address_size);
+		reader->end = cursor_uint(cursor, unit->address_size);
+		return true;
+	case DW_RLE_start_length:
+		reader->start = cursor_uint(cursor, unit->address_size);
+		reader->end = reader->start + cursor_uleb(cursor);
+		return true;
+	default:
+		cursor_fail(cursor);
+		return false;
 	}
+}
+
+static bool next_in_list(struct range_reader *reader)
+{
+	for (u8 kind; (kind = cursor_u8(&reader->cursor)) != DW_RLE_end_of_list;)
+		if (range_read_entry(reader, kind))
+			return true;
+	return false;
 }
 
 bool range_next(struct range_reader *reader)
 {
 	while (reader->state != RANGES_DONE) {
-		bool found =
-			reader->state == RANGES_ONE ||
-			(reader->state == RANGES_PAIRS ? next_pair(reader) : next_in_list(reader));
+		bool found = reader->state == RANGES_ONE ||
+			     (reader->state == RANGES_PAIRS ? range_read_pair(reader)
+							    : next_in_list(reader));
 
 		found &= !reader->cursor.failed;
 		if (!found || reader->state == RANGES_ONE)

@@ -21,6 +21,12 @@ struct range_reader die_ranges(const struct die *die);
 /* Gives the ranges in the compiler's order, without those of discarded code. */
 bool range_next(struct range_reader *reader);
 
+/* For lists of locations, whose entries begin as those of ranges do. False at the list's end. */
+bool range_read_pair(struct range_reader *reader);
+
+/* Reads what follows a DW_RLE_ code. False if it only changes the base, or fails the cursor. */
+bool range_read_entry(struct range_reader *reader, u8 kind);
+
 /* Adds each of the entry's ranges under one number. */
 MUST_USE struct sonde_error *range_map_add_die(struct range_map *map, const struct die *die,
 					       u32 value);
@@ -33,9 +39,3 @@ struct cursor list_cursor(const struct attribute *attribute, struct bytes sectio
 
 /* An address that a list gives as an index into .debug_addr. A bad index fails the cursor. */
 u64 cursor_indexed_address(struct cursor *cursor, const struct unit *unit);
-
-/* What starts an entry that changes the base address, in the lists of DWARF 4. */
-static inline u64 base_address_marker(const struct unit *unit)
-{
-	return unit->address_size == sizeof(u32) ? UINT32_MAX : UINT64_MAX;
-}
