@@ -9,6 +9,7 @@
 #include <ctype.h>
 
 #include "lang/checker.h"
+#include "object/sdt.h"
 
 struct operand_reader {
 	struct checker *checker;
@@ -17,18 +18,11 @@ struct operand_reader {
 	bool failed;
 };
 
-/* Arguments are split at spaces outside brackets. */
 static bool find_argument(const char *arguments, u32 number, struct span *found)
 {
-	for (const char *at = arguments; *(at += strspn(at, " ")); number--) {
-		bool in_brackets = false;
-
-		for (found->text = at; *at && (*at != ' ' || in_brackets); at++)
-			in_brackets = *at == '[' || (in_brackets && *at != ']');
-		found->length = at - found->text;
+	for (struct span rest = span_of(arguments); sdt_next_operand(&rest, found); number--)
 		if (!number)
 			return true;
-	}
 	return false;
 }
 

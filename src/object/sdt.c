@@ -35,3 +35,19 @@ struct sonde_error *sdt_read_markers(struct object *object, struct sdt_markers *
 	}
 	return NULL;
 }
+
+/* An operand ends at a space, unless that is within arm64's "[sp, 16]". */
+bool sdt_next_operand(struct span *arguments, struct span *operand)
+{
+	bool is_in_brackets = false;
+
+	*arguments = span_trim(*arguments);
+	*operand = (struct span){arguments->text, 0};
+	for (; arguments->length && (is_in_brackets || *arguments->text != ' ');
+	     operand->length++) {
+		is_in_brackets =
+			*arguments->text == '[' || (is_in_brackets && *arguments->text != ']');
+		*arguments = (struct span){arguments->text + 1, arguments->length - 1};
+	}
+	return operand->length;
+}

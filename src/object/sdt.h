@@ -1,6 +1,7 @@
 /* The static probe markers (USDT) that <sys/sdt.h> leaves in a file. */
 #pragma once
 
+#include "base/text.h"
 #include "base/vec.h"
 #include "object/object.h"
 
@@ -18,3 +19,6 @@ struct sdt_markers {
 
 /* Appends one for each site, in the file's order. The caller ends with vec_deinit(). */
 MUST_USE struct sonde_error *sdt_read_markers(struct object *object, struct sdt_markers *markers);
+
+/* Takes the next operand off the front of a marker's arguments. */
+bool sdt_next_operand(struct span *arguments, struct span *operand);

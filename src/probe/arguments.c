@@ -168,7 +168,7 @@ static struct sonde_error *add_marker_operands(struct argument_writer *writer,
 	struct probe_target *target = writer->target;
 	struct span rest = span_of(site->marker->arguments), operand;
 
-	for (unsigned number = 1; marker_next_operand(&rest, &operand); number++) {
+	for (unsigned number = 1; sdt_next_operand(&rest, &operand); number++) {
 		struct probe_argument argument = {0};
 		struct probe_value value;
 		struct fetch fetch = {0};

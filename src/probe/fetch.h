@@ -21,6 +21,3 @@ MUST_USE struct sonde_error *fetch_value(struct probe_target *target, const stru
 /* What one operand of an SDT marker is, from its text: "-4@8(%rsp)". */
 MUST_USE struct sonde_error *marker_operand_value(struct probe_target *target, struct span operand,
 						  struct probe_value *value);
-
-/* Takes the next operand off the front of a marker's arguments. */
-bool marker_next_operand(struct span *arguments, struct span *operand);

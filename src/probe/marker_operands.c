@@ -3,22 +3,6 @@
 
 #include "probe/fetch.h"
 
-/* An operand ends at a space, unless that is within arm64's "[sp, 16]". */
-bool marker_next_operand(struct span *arguments, struct span *operand)
-{
-	bool is_in_brackets = false;
-
-	*arguments = span_trim(*arguments);
-	*operand = (struct span){arguments->text, 0};
-	for (; arguments->length && (is_in_brackets || *arguments->text != ' ');
-	     operand->length++) {
-		is_in_brackets =
-			*arguments->text == '[' || (is_in_brackets && *arguments->text != ']');
-		*arguments = (struct span){arguments->text + 1, arguments->length - 1};
-	}
-	return operand->length;
-}
-
 static bool skip_any(struct span *text, const char *characters)
 {
 	if (!text->length || !strchr(characters, *text->text))
