@@ -11,6 +11,7 @@ engine_sources += files(
   'listing.c',
   'live.c',
   'live_formats.c',
+  'locations.c',
   'ply_values.c',
   'printer.c',
   'printf.c',

@@ -19,11 +19,16 @@ struct named_address {
 	const char *symbol; /* NULL if unknown */
 	u64 offset;	    /* from the symbol */
 	const char *file;   /* of user code, if known */
+	bool is_inlined;    /* into the next frame, whose address it shares */
 };
 
 struct named_stack {
 	VEC(struct named_address) frames; /* innermost first */
+	bool is_cut;			  /* its outer frames are missing */
 };
+
+/* Stands in for the frames that a cut stack lacks. */
+#define CUT_MARK "[cut]"
 
 /* Names need last only until the next call. */
 struct namer {

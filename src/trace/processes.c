@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "kernel/proc.h"
-#include "machine/names.h"
+#include "trace/locations.h"
 
 enum {
 	RING_BYTES = 512 << 10
@@ -178,20 +178,7 @@ struct sonde_error *processes_name(struct processes *processes, u32 pid, u64 tim
 
 	TRY(machine_locate_uncached(machine, &space, PERF_RECORD_MISC_USER, named->address,
 				    is_return_address, &number));
-	TRY(machine_look_up(machine, number, DETAIL_SYMBOL));
-
-	const struct location *location = machine_location(machine, number);
-
-	if (!location->dso)
-		return NULL;
-	named->file = location->dso->name;
-	if (location->function == NO_FUNCTION) {
-		location->dso->unnamed_samples++;
-		return NULL;
-	}
-	named->offset = location->symbol_offset;
-	named->symbol = machine_function_name(machine, location->function);
-	return NULL;
+	return name_location(machine, number, named);
 }
 
 void processes_diagnose(const struct processes *processes, const struct warning_sink *warnings)

@@ -25,7 +25,7 @@ static struct named_address name_in_kernel(struct symbolizer *symbolizer, u64 ad
 
 	if (!symbol)
 		return (struct named_address){.address = address};
-	return (struct named_address){address, symbol->name, address - symbol->start, NULL};
+	return (struct named_address){address, symbol->name, .offset = address - symbol->start};
 }
 
 static struct named_address name_in_process(struct symbolizer *symbolizer, u32 pid, u64 time,

@@ -77,7 +77,9 @@ static void out_symbol(struct out *out, const struct named_address *named, bool 
 		return;
 	}
 	out_printable(out, named->symbol, strlen(named->symbol));
-	if (with_offset) {
+	if (named->is_inlined) {
+		out_string(out, " (inlined)");
+	} else if (with_offset) {
 		out_char(out, '+');
 		out_unsigned(out, named->offset, 0);
 	}
@@ -94,7 +96,7 @@ static void out_frame(struct out *out, const struct value_type *type,
 	} else {
 		out_printf(out, "\t%" PRIx64 " ", frame->address);
 		out_symbol(out, frame, true);
-		if (type->kind == VALUE_USER_STACK) {
+		if (type->kind == VALUE_USER_STACK && !frame->is_inlined) {
 			const char *file = frame->file ? frame->file : "[unknown]";
 
 			out_string(out, " (");
@@ -108,6 +110,7 @@ static void out_frame(struct out *out, const struct value_type *type,
 const struct named_stack *printer_stack(struct printer *printer, u64 id)
 {
 	printer->stack.frames.count = 0;
+	printer->stack.is_cut = false;
 	return printer->namer.stack(printer->namer.context, id, &printer->stack) ? &printer->stack
 										 : NULL;
 }
@@ -127,7 +130,13 @@ static void out_stack(struct out *out, struct printer *printer, const struct val
 		return;
 	}
 	vec_foreach(frame, &stack->frames)
-		out_frame(out, type, frame, indent);
+		if (!frame->is_inlined || type->stack_style != STACK_STYLE_RAW)
+			out_frame(out, type, frame, indent);
+	if (!stack->is_cut)
+		return;
+	if (type->stack_style == STACK_STYLE_BPFTRACE)
+		out_repeat(out, ' ', indent);
+	out_string(out, type->stack_style == STACK_STYLE_PERF ? "\t" CUT_MARK "\n" : CUT_MARK "\n");
 }
 
 static const char *find_user_name(struct arena *arena, u64 uid)

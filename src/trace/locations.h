@@ -1,0 +1,13 @@
+/* A machine's locations as a printer wants them. The names last as long as the machine. */
+#pragma once
+
+#include "machine/machine.h"
+#include "trace/printer.h"
+
+/* Fills in all but the address. */
+MUST_USE struct sonde_error *name_location(struct machine *machine, u32 location,
+					   struct named_address *named);
+
+/* Appends the location's frame, after those of the functions that were inlined there. */
+MUST_USE struct sonde_error *name_location_frames(struct machine *machine, u32 location,
+						  u64 address, struct named_stack *stack);
