@@ -2,6 +2,8 @@
 
 #include "base/workers.h"
 
+#define NO_CUT_LOCATION UINT32_MAX
+
 enum {
 	MAX_UNSETTLED_ROWS = 128,
 	ROW_HEAD_WORDS = sizeof(struct profile_row) / sizeof(u32)
@@ -180,14 +182,13 @@ static struct sonde_error *add_wall_sample(struct collector *collector, const st
 	return NULL;
 }
 
-static struct sonde_error *collect(struct profile *profile)
+struct sonde_error *profile_read(struct profile *profile, enum profile_extent extent)
 {
 	CLEANUP(collector_deinit)
 	struct collector collector = {.profile = profile,
 				      .counter = {&profile->rows, .sums = &profile->weights}};
 	const struct stream_item *item = &profile->session->stream.item;
 
-	TRY_ALLOC(interner_add(&profile->labels, "", 0) != INTERNER_NONE);
 	for (;;) {
 		TRY(session_next(profile->session));
 		if (unlikely(!item->record.data))
@@ -196,6 +197,8 @@ static struct sonde_error *collect(struct profile *profile)
 			TRY(unlikely(profile->options.is_wall)
 				    ? add_wall_sample(&collector, &item->sample)
 				    : add_sample(&collector, &item->sample));
+		else if (extent == PROFILE_ONE_ROUND && item->record.type == RECORD_FINISHED_ROUND)
+			break;
 	}
 	TRY_ALLOC(vec_extend_to(&profile->totals,
 				session_recording(profile->session)->events.list.count));
@@ -233,6 +236,7 @@ static struct sonde_error *list_frames(struct profile *profile)
 {
 	struct machine *machine = profile->session->machine;
 
+	profile->frames.count = profile->first_frames.count = 0;
 	for (u32 number = 0; number < machine->locations.count; number++) {
 		const struct location *location = machine_location(machine, number);
 		struct frame frame = {.location = number, .is_inlined = true};
@@ -253,7 +257,7 @@ static struct sonde_error *list_frames(struct profile *profile)
 	return NULL;
 }
 
-static void review_leaves(struct profile *profile)
+void profile_review_leaves(struct profile *profile)
 {
 	struct machine *machine = profile->session->machine;
 	const struct sample_filter *filter = &profile->session->options->filter;
@@ -270,19 +274,37 @@ static void review_leaves(struct profile *profile)
 	}
 }
 
-struct sonde_error *profile_create(struct session *session, const struct profile_options *options,
-				   struct profile **created)
+struct sonde_error *profile_create_empty(struct session *session,
+					 const struct profile_options *options,
+					 struct profile **created)
 {
 	AUTO(profile) struct profile *profile = calloc(1, sizeof(*profile));
 
-	TRY_ALLOC(profile);
+	TRY_ALLOC(profile && interner_add(&profile->labels, "", 0) != INTERNER_NONE);
 	profile->session = session;
 	profile->options = *options;
-	TRY(collect(profile));
+	profile->cut_location = NO_CUT_LOCATION;
+	*created = TAKE(profile);
+	return NULL;
+}
+
+struct sonde_error *profile_name_frames(struct profile *profile)
+{
 	TRY(look_up_names(profile));
-	TRY(machine_add_remark(session->machine, "[cut]", &profile->cut_location));
-	TRY(list_frames(profile));
-	review_leaves(profile);
+	if (profile->cut_location == NO_CUT_LOCATION)
+		TRY(machine_add_remark(profile->session->machine, "[cut]", &profile->cut_location));
+	return list_frames(profile);
+}
+
+struct sonde_error *profile_create(struct session *session, const struct profile_options *options,
+				   struct profile **created)
+{
+	AUTO(profile) struct profile *profile = NULL;
+
+	TRY(profile_create_empty(session, options, &profile));
+	TRY(profile_read(profile, PROFILE_TO_END));
+	TRY(profile_name_frames(profile));
+	profile_review_leaves(profile);
 	*created = TAKE(profile);
 	return NULL;
 }

@@ -4,6 +4,7 @@
  *
  *   profile.h    the rows, and their frames once they are named
  *   wall.h       running and waiting as one event
+ *   recent.h     the latest samples of a recording that is still being made
  *   weights.h    how equal stacks are summed
  *   call_tree.h  chains of frames merged into a tree, as far as they weigh enough
  */
@@ -71,6 +72,23 @@ MUST_USE struct sonde_error *profile_create(struct session *session,
 					    struct profile **profile);
 void profile_destroy(struct profile *profile);
 DEFINE_AUTO(profile)
+
+enum profile_extent {
+	PROFILE_TO_END,
+	PROFILE_ONE_ROUND, /* of a recorder's passes over its rings */
+};
+
+/* The steps of profile_create(), in order. */
+MUST_USE struct sonde_error *profile_create_empty(struct session *session,
+						  const struct profile_options *options,
+						  struct profile **profile);
+MUST_USE struct sonde_error *profile_read(struct profile *profile, enum profile_extent extent);
+
+/* Call it again after setting options.has_lines. That gives the frames new numbers. */
+MUST_USE struct sonde_error *profile_name_frames(struct profile *profile);
+
+/* Counts the samples that have no symbol, and applies the filter's dsos and symbols. */
+void profile_review_leaves(struct profile *profile);
 
 static inline u32 profile_row_count(const struct profile *profile)
 {

@@ -15,6 +15,7 @@ engine_sources += files(
   'report_columns.c',
   'report_graph.c',
   'report_order.c',
+  'report_plan.c',
   'report_table.c',
   'report_text.c',
   'report_wall.c',

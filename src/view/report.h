@@ -48,6 +48,7 @@ struct report_options {
 	struct graph_options graph;
 	enum event_grouping grouping;
 	double least_percent;
+	u32 line_limit; /* of each table; 0 for none */
 	bool has_children;
 	bool shows_samples, shows_period, shows_modes;
 	bool shows_full_paths;

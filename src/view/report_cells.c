@@ -13,7 +13,7 @@ static struct subject subject_of(const struct report_cells *cells)
 struct sonde_error *report_label_sample(void *context, struct session *session, struct out *label)
 {
 	const struct report_cells *cells = context;
-	const struct column_list *keys = &cells->layout->keys;
+	const struct column_list *keys = cells->label_keys;
 
 	for (size_t key = 0; key < keys->count; key++) {
 		if (keys->items[key]->kind != COLUMN_OF_SAMPLE)
@@ -67,6 +67,25 @@ static struct sonde_error *render_cell(struct report_cells *cells, struct subjec
 			   number);
 }
 
+bool cells_have_label(const struct report_cells *cells, const struct column *column)
+{
+	return column_list_find(cells->label_keys, column) < cells->label_keys->count;
+}
+
+static struct span label_text(const struct report_cells *cells, const struct profile_row *row,
+			      const struct column *column)
+{
+	const struct column_list *keys = cells->label_keys;
+	struct bytes label = profile_label(cells->profile, row);
+	struct span rest = {(const char *)label.data, label.size}, text;
+
+	for (size_t key = 0; key < keys->count; key++)
+		if (keys->items[key]->kind == COLUMN_OF_SAMPLE && span_next(&rest, '\0', &text) &&
+		    is_same_column(keys->items[key], column))
+			return text;
+	return span_of("");
+}
+
 struct sonde_error *cells_of_row(struct report_cells *cells, const struct profile_row *row,
 				 u32 *number)
 {
@@ -80,8 +99,6 @@ struct sonde_error *cells_of_row(struct report_cells *cells, const struct profil
 		return NULL;
 	}
 
-	struct bytes label = profile_label(cells->profile, row);
-	struct span label_texts = {(const char *)label.data, label.size}, text;
 	struct subject subject = subject_of(cells);
 	u32 texts[MAX_COLUMNS] = {0};
 
@@ -89,9 +106,9 @@ struct sonde_error *cells_of_row(struct report_cells *cells, const struct profil
 	for (size_t key = 0; key < keys->count; key++) {
 		if (keys->items[key]->kind == COLUMN_OF_ROW)
 			TRY(render_cell(cells, &subject, key, &texts[key]));
-		else if (keys->items[key]->kind == COLUMN_OF_SAMPLE &&
-			 span_next(&label_texts, '\0', &text))
-			TRY(intern_text(cells, text, false, &texts[key]));
+		else if (keys->items[key]->kind == COLUMN_OF_SAMPLE)
+			TRY(intern_text(cells, label_text(cells, row, keys->items[key]), false,
+					&texts[key]));
 	}
 	*number = interner_add(&cells->row_cells, texts, keys->count * sizeof(*texts));
 	TRY_ALLOC(*number != INTERNER_NONE && vec_push(&cells->cells_of_row_key, *number));
@@ -244,9 +261,15 @@ struct sonde_error *classify_leaf(struct report_cells *cells, u32 location, u32 
 	return NULL;
 }
 
-static const struct frame *frame_of_step(const struct report_cells *cells, u32 step)
+u32 function_of_cells(const struct report_cells *cells, u32 frame_cells)
 {
-	return &cells->profile->frames.items[cells->step_frames.items[step]];
+	const struct column_list *keys = &cells->layout->keys;
+	const u32 *numbers = (const u32 *)interner_get(&cells->frame_cells, frame_cells).data;
+
+	for (size_t key = 0; key < keys->count; key++)
+		if (keys->items[key]->is_symbol)
+			return numbers[keys->count + 1];
+	return NO_FUNCTION;
 }
 
 void render_step(struct report_cells *cells, u32 step, struct out *out)

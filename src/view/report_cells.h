@@ -16,6 +16,7 @@ struct frame_class {
 struct report_cells {
 	const struct report_options *options;
 	const struct report_layout *layout;
+	const struct column_list *label_keys; /* those that the profile was read with */
 	const struct profile *profile;
 	bool has_graphs;
 
@@ -38,6 +39,9 @@ struct report_cells {
 
 /* For profile_options: the texts of the COLUMN_OF_SAMPLE keys. The context is the cells. */
 label_function report_label_sample;
+
+/* Whether a COLUMN_OF_SAMPLE key can be shown without reading the samples again. */
+bool cells_have_label(const struct report_cells *cells, const struct column *column);
 
 MUST_USE struct sonde_error *cells_of_row(struct report_cells *cells, const struct profile_row *row,
 					  u32 *number);
@@ -62,6 +66,14 @@ static inline struct bytes cell_text(const struct report_cells *cells, u32 row_c
 {
 	return interner_get(&cells->texts, cell_text_number(cells, row_cells, frame_cells, key));
 }
+
+static inline const struct frame *frame_of_step(const struct report_cells *cells, u32 step)
+{
+	return &cells->profile->frames.items[cells->step_frames.items[step]];
+}
+
+/* With a symbol among the keys, the function of that symbol; and else NO_FUNCTION. */
+u32 function_of_cells(const struct report_cells *cells, u32 frame_cells);
 
 /* Appends the name of a step, safe to print. */
 void render_step(struct report_cells *cells, u32 step, struct out *out);

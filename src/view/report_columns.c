@@ -2,7 +2,6 @@
 
 #include <strings.h>
 
-#include "base/text.h"
 #include "view/report_trace.h"
 #include "view/source_text.h"
 
@@ -156,11 +155,27 @@ bool is_same_column(const struct column *a, const struct column *b)
 			  !memcmp(a->fields, b->fields, a->event_count * sizeof(*a->fields)));
 }
 
+const struct column *column_named(struct span name)
+{
+	for (size_t i = 0; i < ARRAY_LEN(columns); i++)
+		if (!strncasecmp(columns[i].name, name.text, name.length))
+			return &columns[i];
+	return NULL;
+}
+
+size_t column_list_find(const struct column_list *list, const struct column *column)
+{
+	size_t place = 0;
+
+	while (place < list->count && !is_same_column(list->items[place], column))
+		place++;
+	return place;
+}
+
 struct sonde_error *column_list_add(struct column_list *list, const struct column *column)
 {
-	for (size_t i = 0; i < list->count; i++)
-		if (is_same_column(list->items[i], column))
-			return NULL;
+	if (column_list_find(list, column) < list->count)
+		return NULL;
 	if (list->count == MAX_COLUMNS)
 		return error_new("more than the limit of %d columns", MAX_COLUMNS);
 	list->items[list->count++] = column;
@@ -179,13 +194,10 @@ static struct sonde_error *add_named(struct trace_columns *trace, struct column_
 {
 	for (names += strspn(names, ", "); *names; names += strspn(names, ", ")) {
 		struct span name = {names, strcspn(names, ", ")};
-		const struct column *column = columns;
+		const struct column *column = column_named(name);
 		struct column_list found = {0};
 
-		while (column < columns + ARRAY_LEN(columns) &&
-		       strncasecmp(column->name, name.text, name.length) != 0)
-			column++;
-		if (column < columns + ARRAY_LEN(columns))
+		if (column)
 			found.items[found.count++] = column;
 		else if (trace)
 			TRY(add_field_columns(trace, name, &found));

@@ -1,6 +1,7 @@
 /* The columns that a report can have, and those that the user chose. */
 #pragma once
 
+#include "base/text.h"
 #include "profile/profile.h"
 #include "view/report.h"
 
@@ -58,6 +59,11 @@ struct column_list {
 	size_t count;
 };
 
+/* One of the columns that every report has, by its name or the start of that; or NULL. */
+const struct column *column_named(struct span name);
+
+/* The column's place, or the list's count. */
+size_t column_list_find(const struct column_list *list, const struct column *column);
 MUST_USE struct sonde_error *column_list_add(struct column_list *list, const struct column *column);
 
 struct trace_columns;

@@ -88,15 +88,19 @@ static const struct graph_options *options_of(const struct graph_printer *printe
 	return &printer->table->cells->options->graph;
 }
 
+void out_graph_value(struct out *out, const struct graph_options *options, struct weight weight,
+		     u64 total)
+{
+	if (options->value == VALUE_PERCENT)
+		out_percent(out, weight.period, total, 0);
+	else
+		out_unsigned(out, options->value == VALUE_COUNT ? weight.samples : weight.period,
+			     0);
+}
+
 static void print_value(struct graph_printer *printer, struct weight weight, u64 total)
 {
-	if (options_of(printer)->value == VALUE_PERCENT)
-		out_percent(printer->out, weight.period, total, 0);
-	else
-		out_unsigned(printer->out,
-			     options_of(printer)->value == VALUE_COUNT ? weight.samples
-								       : weight.period,
-			     0);
+	out_graph_value(printer->out, options_of(printer), weight, total);
 }
 
 static void print_step(struct graph_printer *printer, u32 step)

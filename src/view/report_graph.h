@@ -17,5 +17,9 @@ struct graph_printer {
 MUST_USE struct sonde_error *print_line_graph(struct graph_printer *printer, u32 line);
 void graph_printer_deinit(struct graph_printer *printer);
 
+/* A branch's percentage, period or count, as the options ask. */
+void out_graph_value(struct out *out, const struct graph_options *options, struct weight weight,
+		     u64 total);
+
 /* As printf's "%*.2f%%", of 0 if there is no total. */
 void out_percent(struct out *out, u64 part, u64 total, int width);

@@ -1,19 +1,5 @@
 #include "view/report_table.h"
 
-struct path {
-	u32 event; /* its place in the table */
-	u32 row_cells;
-	u32 leaf_class;
-	u32 is_in_kernel;
-	u32 length;
-	u32 steps[]; /* frame classes in the graph's order, until the graphs are laid out */
-};
-
-static struct path *path_at(const struct report_table *table, u32 number)
-{
-	return (struct path *)interner_get(&table->paths, number).data;
-}
-
 static u32 place_of_event(const struct report_table *table, u32 event)
 {
 	u32 place = 0;
@@ -137,7 +123,7 @@ static inline struct sonde_error *visit_paths(struct report_table *table, line_v
 	vec_foreach(line, &table->lines)
 		line->last_path = 0;
 	for (u32 number = 0; number < interner_count(&table->paths); number++) {
-		const struct path *path = path_at(table, number);
+		const struct path *path = table_path(table, number);
 
 		TRY(visit_class(table, path, path->leaf_class, (struct path_suffix){number, 0},
 				true, visit));
@@ -151,7 +137,7 @@ static inline struct sonde_error *visit_paths(struct report_table *table, line_v
 static struct sonde_error *add_weights(struct report_table *table, u32 line,
 				       struct path_suffix suffix, bool is_self)
 {
-	const struct path *path = path_at(table, suffix.path);
+	const struct path *path = table_path(table, suffix.path);
 	struct weight weight = table->path_weights.items[suffix.path];
 	struct line_weights *sums = &table_weights(table, line)[path->event];
 	u32 *max_depth = &table->lines.items[line].max_depth;
@@ -172,7 +158,7 @@ static struct sonde_error *add_to_graph(struct report_table *table, u32 line,
 					struct path_suffix suffix, UNUSED bool is_self)
 {
 	u32 graph = table->lines.items[line].graph;
-	const struct path *path = path_at(table, suffix.path);
+	const struct path *path = table_path(table, suffix.path);
 
 	if (graph && !path->event && path->length)
 		TRY_ALLOC(vec_push(&table->graphs.items[graph - 1].suffixes, suffix));
@@ -201,7 +187,7 @@ static struct sonde_error *lay_out_graphs(struct report_table *table)
 	TRY(visit_paths(table, add_to_graph));
 	/* No path is looked up any more, so they can change in place. */
 	for (u32 number = 0; number < interner_count(&table->paths); number++) {
-		struct path *path = path_at(table, number);
+		struct path *path = table_path(table, number);
 
 		for (u32 at = 0; at < path->length; at++)
 			path->steps[at] = table->cells->classes.items[path->steps[at]].step;
@@ -214,7 +200,7 @@ struct sonde_error *table_line_chains(const struct report_table *table, u32 line
 {
 	tree->chains.count = 0;
 	vec_foreach(suffix, &table->graphs.items[table->lines.items[line].graph - 1].suffixes) {
-		const struct path *path = path_at(table, suffix->path);
+		const struct path *path = table_path(table, suffix->path);
 		struct chain chain = {path->steps + suffix->start, path->length - suffix->start,
 				      table->path_weights.items[suffix->path]};
 
@@ -262,7 +248,7 @@ struct sonde_error *report_table_build(struct report_table *table, const u32 *ro
 	TRY(add_rows(table, rows, row_count));
 	TRY_ALLOC(vec_extend_to(&table->recent_lines, interner_count(&cells->frame_cells)));
 	TRY(visit_paths(table, add_weights));
-	if (cells->has_graphs)
+	if (cells->has_graphs && !table->defers_graphs)
 		TRY(lay_out_graphs(table));
 	return table_order_lines(table);
 }

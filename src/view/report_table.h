@@ -27,6 +27,15 @@ struct recent_line {
 	u32 row_cells, line_plus_one;
 };
 
+struct path {
+	u32 event; /* its place in the table */
+	u32 row_cells;
+	u32 leaf_class;
+	u32 is_in_kernel;
+	u32 length;
+	u32 steps[]; /* frame classes in the graph's order, until the graphs are laid out */
+};
+
 struct path_suffix {
 	u32 path, start;
 };
@@ -41,6 +50,7 @@ struct report_table {
 	const u32 *events; /* the first is the one that orders lines and has graphs */
 	size_t event_count;
 	bool has_children, is_caller_first;
+	bool defers_graphs; /* none is laid out: the caller makes its own from the paths */
 
 	VEC(struct report_line) lines;
 	VEC(struct line_weights) weights; /* by line, then by event */
@@ -66,6 +76,11 @@ void report_table_deinit(struct report_table *table);
 static inline struct line_weights *table_weights(const struct report_table *table, u32 line)
 {
 	return &table->weights.items[line * table->event_count];
+}
+
+static inline struct path *table_path(const struct report_table *table, u32 number)
+{
+	return (struct path *)interner_get(&table->paths, number).data;
 }
 
 u64 line_weight(const struct line_weights *weights, enum column_kind kind);

@@ -3,6 +3,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "view/report_graph.h"
+#include "view/report_plan.h"
 #include "view/report_trace.h"
 
 enum {
@@ -11,13 +12,6 @@ enum {
 	UNRESOLVED_DSO_WIDTH = 16,
 	MAX_HEADER_WIDTH = 1023,
 	LINES_PER_BATCH = 64,
-};
-
-struct placed_column {
-	const struct column *column;
-	const char *header;
-	size_t key; /* its place among the keys */
-	int width;
 };
 
 struct table_printer {
@@ -81,17 +75,19 @@ static bool is_count(const struct column *column)
 	return column->kind == COLUMN_SAMPLES || column->kind == COLUMN_PERIOD;
 }
 
-static void place_columns(struct table_printer *printer)
+size_t table_list_columns(const struct report_table *table,
+			  struct placed_column columns[MAX_COLUMNS])
 {
-	const struct report_table *table = printer->table;
 	const struct report_layout *layout = table->cells->layout;
 	bool has_open_key = false;
+	size_t count = 0;
 
 	for (size_t key = 0; key < layout->keys.count; key++)
 		has_open_key |= !settled_value(table->cells, layout->keys.items[key]);
 	for (size_t i = 0; i < layout->shown.count; i++) {
 		const struct column *column = layout->shown.items[i];
-		struct placed_column placed = {column, column->header, 0, 0};
+		struct placed_column placed = {column, column->header,
+					       column_list_find(&layout->keys, column), 0};
 		const struct trace_field *field =
 			column_field(column, table->events, table->event_count);
 
@@ -103,16 +99,28 @@ static void place_columns(struct table_printer *printer)
 			placed.header = field->name;
 		if (column->kind == COLUMN_SELF && table->has_children)
 			placed.header = "Self";
-		while (column_is_key(column) &&
-		       !is_same_column(layout->keys.items[placed.key], column))
-			placed.key++;
-		placed.width = column_is_key(column)
-				       ? key_width(printer, &placed)
-				       : (int)table->event_count *
-						 (is_count(column) ? COUNT_WIDTH : PERCENT_WIDTH);
+		columns[count++] = placed;
+	}
+	return count;
+}
+
+static void place_columns(struct table_printer *printer)
+{
+	const struct report_table *table = printer->table;
+
+	printer->column_count = table_list_columns(table, printer->columns);
+	for (size_t i = 0; i < printer->column_count; i++) {
+		struct placed_column *placed = &printer->columns[i];
+		const struct column *column = placed->column;
+		const struct trace_field *field =
+			column_field(column, table->events, table->event_count);
+
+		placed->width = column_is_key(column)
+					? key_width(printer, placed)
+					: (int)table->event_count *
+						  (is_count(column) ? COUNT_WIDTH : PERCENT_WIDTH);
 		if (field)
-			placed.width = MAX(placed.width, field_column_width(field));
-		printer->columns[printer->column_count++] = placed;
+			placed->width = MAX(placed->width, field_column_width(field));
 	}
 }
 
@@ -123,22 +131,26 @@ static void print_event_name(const struct report_table *table, size_t place, str
 	out_printable(out, name, strlen(name));
 }
 
-static void print_totals(const struct report_table *table, struct out *out)
+static struct weight sum_of_totals(const struct report_table *table)
+{
+	struct weight sum = {0};
+
+	vec_foreach(total, &table->totals)
+		weight_add(&sum, *total);
+	return sum;
+}
+
+void render_sample_total(const struct report_table *table, struct out *out)
 {
 	const struct profile *profile = table->cells->profile;
 	const char *group = profile_event(profile, table->events[0])->group_name ?: "anon group";
 	const char *times = profile->session->options->filter.times_text, *unit = " KMG";
 	bool has_braces = table->event_count > 1 && table->cells->options->grouping != GROUP_ALL;
-	struct weight sum = {0};
-
-	vec_foreach(total, &table->totals)
-		weight_add(&sum, *total);
-
-	double count = (double)sum.samples;
+	double count = (double)sum_of_totals(table).samples;
 
 	for (; count > 1000 && unit[1]; unit++)
 		count /= 1000;
-	out_printf(out, "# Samples: %lu%c of event%s '", (unsigned long)count, *unit,
+	out_printf(out, "Samples: %lu%c of event%s '", (unsigned long)count, *unit,
 		   table->event_count > 1 ||
 				   profile_event(profile, table->events[0])->group_size > 1
 			   ? "s"
@@ -154,8 +166,14 @@ static void print_totals(const struct report_table *table, struct out *out)
 	out_string(out, has_braces ? " }'" : "'");
 	if (times)
 		out_printf(out, " (time slices: %s)", times);
+}
+
+static void print_totals(const struct report_table *table, struct out *out)
+{
+	out_string(out, "# ");
+	render_sample_total(table, out);
 	out_string(out, "\n# Event count (approx.): ");
-	out_unsigned(out, sum.period, 0);
+	out_unsigned(out, sum_of_totals(table).period, 0);
 	out_string(out, "\n#\n");
 }
 
@@ -183,25 +201,21 @@ static void print_headers(const struct table_printer *printer)
 	out_string(out, "\n#\n");
 }
 
-static struct span render_weights(struct table_printer *printer, const struct column *column,
-				  u32 line)
+void render_weights(const struct report_table *table, const struct column *column, u32 line,
+		    struct out *out)
 {
-	const struct report_table *table = printer->table;
-	bool is_aligned = !printer->options->separator;
-	struct out *cell = &printer->cell;
+	bool is_aligned = !table->cells->options->separator;
 
-	cell->size = 0;
 	for (size_t event = 0; event < table->event_count; event++) {
 		u64 weight = line_weight(&table_weights(table, line)[event], column->kind);
 
-		out_char(cell, ' ');
+		out_char(out, ' ');
 		if (is_count(column))
-			out_unsigned(cell, weight, is_aligned ? COUNT_WIDTH - 1 : 0);
+			out_unsigned(out, weight, is_aligned ? COUNT_WIDTH - 1 : 0);
 		else
-			out_percent(cell, weight, table->totals.items[event].period,
+			out_percent(out, weight, table->totals.items[event].period,
 				    is_aligned ? PERCENT_WIDTH - 2 : 0);
 	}
-	return (struct span){cell->data, cell->size};
 }
 
 static void print_line(struct table_printer *printer, u32 number)
@@ -224,7 +238,9 @@ static void print_line(struct table_printer *printer, u32 number)
 
 			text = (struct span){(const char *)cell.data, cell.size};
 		} else {
-			text = render_weights(printer, placed->column, number);
+			printer->cell.size = 0;
+			render_weights(table, placed->column, number, &printer->cell);
+			text = (struct span){printer->cell.data, printer->cell.size};
 		}
 		out_string(printer->out, !separator ? "  " : i ? separator : "");
 		out_padded(printer->out, text.text, text.length,
@@ -282,7 +298,7 @@ static void table_printer_deinit(struct table_printer *printer)
 	out_deinit(&printer->cell);
 }
 
-struct sonde_error *print_table(struct report_table *table, struct out *out)
+static struct sonde_error *print_table(struct report_table *table, struct out *out)
 {
 	const struct report_options *options = table->cells->options;
 	CLEANUP(table_printer_deinit)
@@ -294,15 +310,31 @@ struct sonde_error *print_table(struct report_table *table, struct out *out)
 		.skips_first_step =
 			!options->fields && options->sort && starts_with(options->sort, "sym"),
 	};
+	size_t count = MIN(table->order.count, (size_t)(options->line_limit ?: UINT32_MAX));
 
 	place_columns(&printer);
 	if (!options->is_quiet) {
 		print_totals(table, out);
 		print_headers(&printer);
 	}
-	for (size_t first = 0; first < table->order.count; first += LINES_PER_BATCH)
+	for (size_t first = 0; first < count; first += LINES_PER_BATCH)
 		TRY(print_lines(&printer, &graphs, first,
-				MIN(table->order.count - first, (size_t)LINES_PER_BATCH)));
+				MIN(count - first, (size_t)LINES_PER_BATCH)));
 	out_string(out, "\n\n");
 	return out_flush(&printer.cell);
+}
+
+struct sonde_error *print_tables(struct report_cells *cells, bool has_children, struct out *out)
+{
+	CLEANUP(table_plans_deinit) struct table_plans plans = {0};
+
+	TRY(report_plan_tables(cells->profile, cells->options, &plans));
+	vec_foreach(plan, &plans) {
+		CLEANUP(report_table_deinit)
+		struct report_table table = planned_table(plan, cells, has_children);
+
+		TRY(report_table_build(&table, plan->rows.items, plan->rows.count));
+		TRY(print_table(&table, out));
+	}
+	return NULL;
 }
