@@ -17,3 +17,4 @@ engine_sources += files(
   'vec.c',
   'workers.c',
 )
+engine_sources += files(get_option('prefer_static') ? 'libc_static.c' : 'libc.c')

@@ -2,7 +2,8 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <pwd.h>
+
+#include "base/libc.h"
 
 /* A thread's id given for a process stands for the process. */
 static struct sonde_error *parse_tasks(const char *text, bool whole_process, struct pid_list *list)
@@ -47,11 +48,11 @@ static struct sonde_error *find_processes_of_user(const char *user, struct pid_l
 	u64 uid;
 
 	if (!span_to_u64(span_of(user), 10, &uid)) {
-		const struct passwd *account = getpwnam(user);
+		struct user account;
 
-		if (!account)
+		if (!user_find_by_name(user, &account))
 			return error_new("there is no user called '%s'", user);
-		uid = account->pw_uid;
+		uid = account.id;
 	}
 	TRY(proc_list_processes(&all));
 	vec_foreach(pid, &all.ids)

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 
 #include "base/file.h"
+#include "base/libc.h"
 #include "base/text.h"
 #include "object/internal.h"
 
@@ -170,10 +171,13 @@ bool hunt_build_id_dir(struct hunt *hunt, const char *root, const char *suffix)
 static char *download(const struct binary_search *search, const struct build_id *id,
 		      enum download what)
 {
-	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
+	void *library;
+	struct sonde_error *error = shared_library_load("libdebuginfod.so.1", &library);
 
-	if (!library) {
-		warning(search->warnings, "DEBUGINFOD_URLS is set, but %s", dlerror());
+	if (error) {
+		warning(search->warnings, "DEBUGINFOD_URLS is set, but %s",
+			sonde_error_message(error));
+		sonde_error_free(error);
 		return NULL;
 	}
 
@@ -193,7 +197,6 @@ static char *download(const struct binary_search *search, const struct build_id 
 				build_id_text(id).hex, strerror(-fd));
 		end(client);
 	}
-	dlclose(library);
 	return path;
 }
 

@@ -1,10 +1,10 @@
 /* Values as bpftrace shows them, in text and in JSON. */
 #include <arpa/inet.h>
 #include <inttypes.h>
-#include <pwd.h>
 #include <time.h>
 
 #include "base/escape.h"
+#include "base/libc.h"
 #include "kernel/cgroup_path.h"
 #include "trace/printer.h"
 #include "tracefmt/tracefmt.h"
@@ -13,7 +13,6 @@
 enum {
 	MAC_ADDRESS_SIZE = 6,
 	TIME_TEXT_SIZE = 1024,
-	PASSWORD_ENTRY_SIZE = 4096,
 };
 
 void out_traced_text(struct out *out, struct span text)
@@ -141,11 +140,10 @@ static void out_stack(struct out *out, struct printer *printer, const struct val
 
 static const char *find_user_name(struct arena *arena, u64 uid)
 {
-	char buffer[PASSWORD_ENTRY_SIZE];
-	struct passwd entry, *found = NULL;
+	struct user user;
 
-	getpwuid_r(uid, &entry, buffer, sizeof(buffer), &found);
-	return found ? arena_strdup(arena, found->pw_name) : arena_printf(arena, "%" PRIu64, uid);
+	return user_find_by_id(uid, &user) ? arena_strdup(arena, user.name)
+					   : arena_printf(arena, "%" PRIu64, uid);
 }
 
 static const char *find_cgroup_path(struct arena *arena, u64 id)

@@ -1,0 +1,38 @@
+#include <pwd.h>
+#include <stdio.h>
+
+#include "base/libc.h"
+
+/* By name, or by id if that is NULL. */
+static bool find_in_passwd(const char *name, u32 id, struct user *user)
+{
+	FILE *file = fopen("/etc/passwd", "re");
+	struct passwd entry, *next;
+	bool is_found = false;
+
+	if (!file)
+		return false;
+	while (!is_found && !fgetpwent_r(file, &entry, user->entry, sizeof(user->entry), &next)) {
+		user->id = entry.pw_uid;
+		user->name = entry.pw_name;
+		is_found = name ? !strcmp(user->name, name) : user->id == id;
+	}
+	fclose(file);
+	return is_found;
+}
+
+bool user_find_by_name(const char *name, struct user *user)
+{
+	return find_in_passwd(name, 0, user);
+}
+
+bool user_find_by_id(u32 id, struct user *user)
+{
+	return find_in_passwd(NULL, id, user);
+}
+
+struct sonde_error *shared_library_load(const char *name, void **library)
+{
+	*library = NULL;
+	return error_new("a static build of sonde cannot load %s", name);
+}
