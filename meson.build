@@ -9,6 +9,12 @@ add_project_arguments(
   '-DSONDE_VERSION="@0@"'.format(meson.project_version()),
   '-Wmissing-prototypes', '-Wshadow', '-Wvla', '-Wformat-security',
   language: 'c')
+if cc.sizeof('long') == 4
+  add_project_arguments('-D_TIME_BITS=64', language: 'c') # Meson sets _FILE_OFFSET_BITS
+endif
+if get_option('prefer_static')
+  add_project_link_arguments('-static', language: 'c')
+endif
 
 includes = include_directories('include', 'src')
 dependencies = [
@@ -39,20 +45,23 @@ engine = declare_dependency(
 
 sonde = executable('sonde', cli_sources, dependencies: engine, install: true)
 
-# Only what include/sonde declares is exported. A static or fuzzing build has no use for it.
 if not get_option('prefer_static') and not get_option('fuzzers')
-  libsonde = shared_library('sonde',
-    link_whole: engine_library,
-    dependencies: dependencies,
-    link_args: ['-Wl,--gc-sections', '-Wl,--exclude-libs,libiberty.a'],
+  libsonde = shared_library('sonde', library_sources,
+    dependencies: engine,
+    gnu_symbol_visibility: 'hidden',
+    link_args: library_link_args,
+    link_depends: library_exports,
     version: meson.project_version(),
+    soversion: 0,
     install: true)
   install_subdir('include/sonde', install_dir: get_option('includedir'))
   import('pkgconfig').generate(libraries: ['-L${libdir}', '-lsonde'], name: 'sonde',
     version: meson.project_version(), description: 'Linux tracepoint formats')
-  executable('print_event', 'examples/print_event.c',
-    include_directories: 'include',
-    link_with: libsonde)
+  foreach example : ['print_event', 'print_stacks']
+    executable(example, 'examples' / example + '.c',
+      include_directories: 'include',
+      link_with: libsonde)
+  endforeach
 endif
 
 subdir('tests/unit')

@@ -43,8 +43,9 @@ static bool find_symbol(void *context, uint64_t address, enum sonde_text_style s
 		&tracepoints->symbol_cache[hash_u64(address) % SYMBOL_CACHE_SIZE];
 	u64 version = tracepoints->machine->kernel_space.version;
 
-	if (unlikely(entry->address != address || entry->kernel_version != version))
-		*entry = (struct symbol_cache_entry){address, version,
+	if (unlikely(entry->address != address || entry->kernel_version != version ||
+		     entry->style != style))
+		*entry = (struct symbol_cache_entry){address, version, style,
 						     look_up(tracepoints->machine, address, style)};
 	*symbol = entry->symbol;
 	return symbol->name;

@@ -14,6 +14,7 @@ struct recorded_tracepoint {
 
 struct symbol_cache_entry {
 	u64 address, kernel_version;
+	enum sonde_text_style style;
 	struct sonde_symbol symbol; /* with no name if there is none */
 };
 
@@ -27,7 +28,7 @@ struct tracepoints {
 	struct sonde_tracefmt *formats; /* NULL if the recording has none */
 	bool has_looked;
 	VEC(struct recorded_tracepoint) by_event;
-	struct symbol_cache_entry *symbol_cache; /* a run serves one style */
+	struct symbol_cache_entry *symbol_cache;
 };
 
 /* Finds the formats of the events so far. A pipe has given them by its first sample. */

@@ -1,0 +1,37 @@
+/*
+ * Samples, read a few ahead of the caller. Finding an address's frames takes several cache misses,
+ * each of which needs the one before; those of many addresses can be waited for side by side.
+ */
+#pragma once
+
+#include "base/out.h"
+#include "library/frames.h"
+
+struct batch_sample {
+	struct sonde_sample sample;
+	size_t depth; /* how many of the batch's sites are its own */
+};
+
+struct stack_site {
+	u64 address;
+	u32 location; /* or a promise of one, until the batch is resolved */
+};
+
+/* Each array holds the parts of all the samples, one after another. */
+struct sample_batch {
+	VEC(struct batch_sample) samples;
+	VEC(struct stack_site) sites;
+	VEC(const struct sonde_frame *) frames;
+	VEC(u64) addresses;
+	struct out raw;
+};
+
+/* Copies in the session's current sample. */
+MUST_USE struct sonde_error *batch_add(struct sample_batch *batch, struct session *session,
+				       const struct sonde_event *event, bool has_frames);
+bool batch_is_full(const struct sample_batch *batch);
+
+/* Gives the samples their frames and raw data. None may be added afterwards. */
+MUST_USE struct sonde_error *batch_resolve(struct sample_batch *batch, struct frame_table *table);
+void batch_clear(struct sample_batch *batch);
+void batch_deinit(struct sample_batch *batch);
