@@ -12,6 +12,14 @@ static int run_record(int argc, char **argv)
 		OPT_CALL_SWITCH('i', "no-inherit", option_parse_refusal, &options->inherit,
 				"do not follow new threads and processes"),
 		OPT_TABLE(flags.table),
+		OPT_CALL_ATTACHED(0, "switch-output", "WHEN", option_parse_switching,
+				  &options->switching,
+				  "begin a new file on SIGUSR2, and also after a size (100M)\n"
+				  "or a time (30s, 10m, 1h, 1d); each is named FILE.TIMESTAMP"),
+		OPT_U64(0, "switch-max-files", "N", &options->switching.max_files,
+			"keep only the newest N of those"),
+		OPT_BOOL(0, "timestamp-filename", &options->stamps_name,
+			 "name the file FILE.TIMESTAMP"),
 		OPT_BOOL(0, "dry-run", &dry_run, "check the flags, and stop"),
 		OPT_END,
 	};
@@ -43,6 +51,7 @@ const struct command record_command = {
 		"-a, a command only sets the duration. The exit status is the command's.",
 	.examples = "sonde record --call-graph auto -- ./app\n"
 		    "sonde record -F 99 -g -p 1234 -- sleep 30\n"
+		    "sonde record -F 99 -g -p 1234 --switch-output=10m --switch-max-files 144\n"
 		    "sonde record -e sched:sched_switch -a -o - -- sleep 1 | sonde script -i -",
 	.run = run_record,
 };

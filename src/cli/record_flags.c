@@ -117,6 +117,40 @@ static struct sonde_error *parse_max_size(void *target, const char *value)
 					  : error_new("'%s' is not a size, such as 100M", value);
 }
 
+/* A number with s, m, h or d after it. "m" is minutes, and "M" megabytes. */
+static bool parse_interval(const char *text, u64 *milliseconds)
+{
+	static const char units[] = "smhd";
+	static const u64 seconds[] = {1, 60, 3600, 86400};
+	size_t length = strlen(text);
+	const char *unit = length ? strchr(units, text[length - 1]) : NULL;
+
+	return unit && span_to_u64((struct span){text, length - 1}, 10, milliseconds) &&
+	       !__builtin_mul_overflow(*milliseconds,
+				       seconds[unit - units] * (NS_PER_SECOND / NS_PER_MS),
+				       milliseconds);
+}
+
+struct sonde_error *option_parse_switching(void *target, const char *value)
+{
+	struct switching *switching = target;
+	u64 limit = 0;
+
+	*switching = (struct switching){.is_on = true, .max_files = switching->max_files};
+	if (!value || !strcmp(value, "signal"))
+		return NULL;
+	if (parse_interval(value, &limit))
+		switching->interval_ms = limit;
+	else if (!ends_with(value, "m") && parse_bytes(value, &limit))
+		switching->size = limit;
+	if (!switching->interval_ms && !switching->size)
+		return error_new(
+			"'%s' is not 'signal', a size such as 100M, or a time such as 30s, "
+			"10m, 1h or 1d",
+			value);
+	return NULL;
+}
+
 static struct sonde_error *parse_ring_size(void *target, const char *value)
 {
 	u64 page_size = sysconf(_SC_PAGESIZE), wanted = 0;
@@ -307,9 +341,8 @@ void record_flags_init(struct record_flags *flags)
 		OPT_REFUSED("-I --intr-regs --user-regs -S --snapshot --aux-sample --affinity --aio "
 			    "--control --debuginfod --kcore --mmap-flush --num-thread-synthesize "
 			    "--overwrite --per-thread --proc-map-timeout --setup-filter "
-			    "--switch-max-files --switch-output --switch-output-event --synth "
-			    "--tail-synthesize --threads --timestamp-filename --vmlinux --group "
-			    "--clang-path --clang-opt"),
+			    "--switch-output-event --synth --tail-synthesize --threads --vmlinux "
+			    "--group --clang-path --clang-opt"),
 		OPT_END,
 	};
 	/* clang-format on */
@@ -328,10 +361,15 @@ void record_flags_deinit(struct record_flags *flags)
 
 static void print_summary(const struct record_options *options, const struct record_result *result)
 {
-	const double megabyte = 1 << 20;
+	const double megabyte = MEGABYTE;
 	const char *name = strcmp(options->output, "-") ? options->output : "standard output";
 
-	if (options->compression_level)
+	if (result->pieces == 1)
+		return;
+	if (result->pieces)
+		cli_note("%" PRIu64 " pieces had %" PRIu64 " samples and %.3f MB in all",
+			 result->pieces, result->samples, result->size / megabyte);
+	else if (options->compression_level)
 		cli_note("wrote %s (%" PRIu64 " samples, %.3f MB, compressed from %.3f MB)", name,
 			 result->samples, result->size / megabyte, result->raw_size / megabyte);
 	else

@@ -26,6 +26,9 @@ void record_flags_deinit(struct record_flags *flags);
 /* Sets an `enum choice` to the opposite of a switch whose name starts with "no-". */
 option_parser option_parse_refusal;
 
+/* Sets a `struct switching` from the value of --switch-output. */
+option_parser option_parse_switching;
+
 /*
  * Records `command` (the words after the flags; there may be none) to flags->options.output, and
  * says what was written. False after printing an error. Either way *status is the one to exit with.

@@ -134,6 +134,19 @@ const struct mapping *maps_find(const struct maps *maps, u64 address)
 	return node ? &node->mapping : NULL;
 }
 
+static void visit_nodes(const struct map_node *node, mapping_visitor *visit, void *context)
+{
+	for (; node; node = node->above) {
+		visit_nodes(node->below, visit, context);
+		visit(context, &node->mapping);
+	}
+}
+
+void maps_visit(const struct maps *maps, mapping_visitor *visit, void *context)
+{
+	visit_nodes(maps->root, visit, context);
+}
+
 struct maps maps_copy(const struct maps *maps)
 {
 	return (struct maps){hold(maps->root)};

@@ -79,8 +79,13 @@ static struct sonde_error *insert(struct machine *machine, struct address_space 
 				  struct dso *wanted, const struct mmap_record *map)
 {
 	u64 end = map->start + map->length < map->start ? UINT64_MAX : map->start + map->length;
-	struct mapping mapping = {map->start, end,
-				  wanted->kind == DSO_FILE ? map->file_offset : map->start, NULL};
+	struct mapping mapping = {
+		.start = map->start,
+		.end = end,
+		.offset = wanted->kind == DSO_FILE ? map->file_offset : map->start,
+		.protection = map->protection,
+		.flags = map->flags,
+	};
 
 	wanted->query.start = mapping.start;
 	wanted->query.end = mapping.end;
@@ -148,6 +153,19 @@ static bool is_anonymous(const struct mmap_record *map)
 	return !*map->path;
 }
 
+/* Code that a process inherited is named by its parent's perf map, and described by that path. */
+static bool is_perf_map(const char *path, u32 *pid)
+{
+	size_t before = strlen("/tmp/perf-"), after = strlen(".map");
+	u64 number;
+
+	if (!starts_with(path, "/tmp/perf-") || !ends_with(path, ".map") ||
+	    !span_to_u64((struct span){path + before, strlen(path) - before - after}, 10, &number))
+		return false;
+	*pid = number;
+	return true;
+}
+
 static struct sonde_error *apply_user_mmap(struct machine *machine, struct mmap_record *map)
 {
 	char perf_map[sizeof("/tmp/perf--2147483648.map")];
@@ -155,7 +173,7 @@ static struct sonde_error *apply_user_mmap(struct machine *machine, struct mmap_
 	struct thread *thread;
 
 	TRY(tasks_thread(&machine->tasks, map->pid, map->tid, &thread));
-	if (!is_anonymous(map)) {
+	if (!is_anonymous(map) && !is_perf_map(map->path, &map->pid)) {
 		wanted.query = (struct binary_query){
 			.build_id = build_id_of(machine, map, map->path),
 			.inode = map->inode,

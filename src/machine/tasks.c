@@ -52,6 +52,12 @@ static struct sonde_error *set_comm(struct tasks *tasks, struct thread *thread, 
 	return NULL;
 }
 
+struct sonde_error *tasks_name_thread(struct tasks *tasks, struct thread *thread, const char *name)
+{
+	thread->has_name = true;
+	return set_comm(tasks, thread, name);
+}
+
 static struct sonde_error *add_thread(struct tasks *tasks, u32 pid, u32 tid, struct thread **added)
 {
 	AUTO_FREE struct thread *thread = calloc(1, sizeof(*thread));
@@ -92,7 +98,6 @@ static struct sonde_error *apply_comm(struct tasks *tasks, const struct record *
 	struct thread *thread;
 
 	TRY(tasks_thread(tasks, comm.pid, comm.tid, &thread));
-	thread->has_name = true;
 	if (comm.is_exec) {
 		struct address_space *space = &thread->process->space;
 
@@ -103,7 +108,7 @@ static struct sonde_error *apply_comm(struct tasks *tasks, const struct record *
 		space->maps = (struct maps){0};
 		tasks_note_change(tasks, space);
 	}
-	return set_comm(tasks, thread, comm.name);
+	return tasks_name_thread(tasks, thread, comm.name);
 }
 
 static struct sonde_error *apply_fork(struct tasks *tasks, const struct record *record)

@@ -52,6 +52,9 @@ struct tasks {
 MUST_USE struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid,
 					  struct thread **thread);
 
+MUST_USE struct sonde_error *tasks_name_thread(struct tasks *tasks, struct thread *thread,
+					       const char *name);
+
 /* For COMM, FORK and EXIT records. */
 MUST_USE struct sonde_error *tasks_apply(struct tasks *tasks, const struct record *record);
 void tasks_deinit(struct tasks *tasks);

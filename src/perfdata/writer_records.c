@@ -89,6 +89,15 @@ void put_ksymbol(struct out *out, const struct ksymbol_record *symbol, size_t tr
 	put_record_end(out, start, trailer_size);
 }
 
+void put_cgroup(struct out *out, u64 id, const char *path, size_t trailer_size)
+{
+	size_t start = put_record_start(out, PERF_RECORD_CGROUP, 0);
+
+	put_u64(out, id);
+	put_string(out, path);
+	put_record_end(out, start, trailer_size);
+}
+
 void put_build_id(struct out *out, u16 cpumode, const char *path, const struct build_id *id)
 {
 	size_t start = put_record_start(out, RECORD_BUILD_ID, cpumode | RECORD_MISC_BUILD_ID_SIZE);

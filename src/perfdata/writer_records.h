@@ -25,6 +25,7 @@ void put_mmap(struct out *out, u16 misc, const struct mmap_record *mmap, size_t 
 void put_comm(struct out *out, const struct comm_record *comm, size_t trailer_size);
 void put_fork(struct out *out, const struct task_record *task, size_t trailer_size);
 void put_ksymbol(struct out *out, const struct ksymbol_record *symbol, size_t trailer_size);
+void put_cgroup(struct out *out, u64 id, const char *path, size_t trailer_size);
 
 /* A BUILD_ID record, which is also an entry of that feature. */
 void put_build_id(struct out *out, u16 cpumode, const char *path, const struct build_id *id);

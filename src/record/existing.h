@@ -10,6 +10,8 @@
 struct description {
 	struct out *records;
 	size_t trailer_size; /* of the first event's sample_id */
+	u64 time;	     /* for a module that came later */
+	size_t trailer_time; /* where that goes; 0 for nowhere */
 	bool with_data_mappings, with_build_ids;
 	const struct warning_sink *warnings;
 };
@@ -19,7 +21,15 @@ MUST_USE struct sonde_error *describe_tasks(const struct description *descriptio
 					    const struct target *target);
 MUST_USE struct sonde_error *describe_cgroups(const struct description *description);
 
+struct known_modules {
+	bool are_watched;	/* their addresses are not hidden, and this kernel has modules */
+	struct interner places; /* each one's name and address, at the last look */
+};
+
 /* The kernel and its modules. Their build ids also go to `build_ids`. */
 MUST_USE struct sonde_error *describe_kernel(const struct description *description,
-					     struct out *build_ids);
+					     struct known_modules *known, struct out *build_ids);
+MUST_USE struct sonde_error *describe_new_modules(const struct description *description,
+						  struct known_modules *known,
+						  struct out *build_ids);
 void describe_bpf_programs(const struct description *description);

@@ -24,6 +24,11 @@ struct kernel_map {
 	struct span name;
 };
 
+struct module_list {
+	struct out text; /* holds the names */
+	VEC(struct kernel_map) maps;
+};
+
 /* Reads no further than it must: all of kallsyms takes longer than a short recording. */
 static const char *find_kernel_start(u64 *start)
 {
@@ -96,6 +101,7 @@ static void describe_map(const struct description *description, const struct ker
 			 const char *symbol, struct out *build_ids)
 {
 	char name[SYMBOL_NAME_SIZE], path[SYMBOL_NAME_SIZE + sizeof("[]")];
+	struct out *records = description->records;
 	bool is_module = map->name.length;
 	struct mmap_record mmap = {
 		.pid = UINT32_MAX,
@@ -116,13 +122,66 @@ static void describe_map(const struct description *description, const struct ker
 	if (mmap.build_id.size)
 		put_build_id(build_ids, PERF_RECORD_MISC_KERNEL, is_module ? path : KERNEL_NAME,
 			     &mmap.build_id);
-	put_mmap(description->records, PERF_RECORD_MISC_KERNEL, &mmap, description->trailer_size);
+	put_mmap(records, PERF_RECORD_MISC_KERNEL, &mmap, description->trailer_size);
+	if (description->trailer_time && !records->errnum)
+		memcpy(records->data + records->size - description->trailer_time,
+		       &description->time, sizeof(description->time));
 }
 
-struct sonde_error *describe_kernel(const struct description *description, struct out *build_ids)
+static struct sonde_error *list_modules(struct module_list *list)
 {
-	CLEANUP(out_deinit) struct out modules = {0};
-	AUTO_VEC VEC(struct kernel_map) maps = {0};
+	struct kernel_map map;
+
+	sonde_error_free(file_read("/proc/modules", PROC_FILE_MAX, &list->text));
+	for (struct span rest = {list->text.data, list->text.size}, line;
+	     span_next_line(&rest, &line);)
+		if (parse_module(line, &map))
+			TRY_ALLOC(vec_push(&list->maps, map));
+	return NULL;
+}
+
+/* A module's size includes its data, which may lie elsewhere. */
+static void separate_maps(struct module_list *list)
+{
+	struct kernel_map *maps = list->maps.items;
+
+	vec_sort(&list->maps, compare_maps);
+	for (size_t i = 1; i < list->maps.count; i++)
+		maps[i - 1].end = MIN(maps[i - 1].end, maps[i].start);
+}
+
+static void module_list_deinit(struct module_list *list)
+{
+	out_deinit(&list->text);
+	vec_deinit(&list->maps);
+}
+
+/* Describes those that are not known, and makes the list all that is known. */
+static struct sonde_error *describe_modules(const struct description *description,
+					    const struct module_list *list,
+					    struct known_modules *known, struct out *build_ids)
+{
+	CLEANUP(interner_deinit) struct interner before = known->places;
+
+	known->places = (struct interner){0};
+	vec_foreach(map, &list->maps) {
+		char place[SYMBOL_NAME_SIZE];
+
+		if (!map->name.length)
+			continue;
+		snprintf(place, sizeof(place), "%" PRIx64 " %.*s", map->start,
+			 SPAN_ARGS(map->name));
+		TRY_ALLOC(interner_add(&known->places, place, strlen(place)) != INTERNER_NONE);
+		if (interner_find(&before, place, strlen(place)) == INTERNER_NONE)
+			describe_map(description, map, NULL, build_ids);
+	}
+	return NULL;
+}
+
+struct sonde_error *describe_kernel(const struct description *description,
+				    struct known_modules *known, struct out *build_ids)
+{
+	CLEANUP(module_list_deinit) struct module_list list = {0};
 	struct kernel_map map = {.name = {"", 0}};
 	const char *symbol = find_kernel_start(&map.start);
 
@@ -133,22 +192,26 @@ struct sonde_error *describe_kernel(const struct description *description, struc
 		return NULL;
 	}
 	map.end = map.start + MIN(kernel_image_size(), UINT64_MAX - map.start);
-	TRY_ALLOC(vec_push(&maps, map));
-	sonde_error_free(file_read("/proc/modules", PROC_FILE_MAX, &modules));
-	for (struct span rest = {modules.data, modules.size}, line; span_next_line(&rest, &line);)
-		if (parse_module(line, &map))
-			TRY_ALLOC(vec_push(&maps, map));
-
-	/* A module's size includes its data, which may lie elsewhere. */
-	vec_sort(&maps, compare_maps);
-	for (size_t i = 1; i < maps.count; i++)
-		maps.items[i - 1].end = MIN(maps.items[i - 1].end, maps.items[i].start);
+	TRY_ALLOC(vec_push(&list.maps, map));
+	TRY(list_modules(&list));
+	separate_maps(&list);
 	/* perf needs the kernel before its modules. */
-	for (int modules_turn = 0; modules_turn < 2; modules_turn++)
-		vec_foreach(each, &maps)
-			if (!!each->name.length == modules_turn)
-				describe_map(description, each, symbol, build_ids);
-	return NULL;
+	vec_foreach(each, &list.maps)
+		if (!each->name.length)
+			describe_map(description, each, symbol, build_ids);
+	known->are_watched = !access("/proc/modules", R_OK);
+	interner_deinit(&known->places);
+	return describe_modules(description, &list, known, build_ids);
+}
+
+struct sonde_error *describe_new_modules(const struct description *description,
+					 struct known_modules *known, struct out *build_ids)
+{
+	CLEANUP(module_list_deinit) struct module_list list = {0};
+
+	TRY(list_modules(&list));
+	separate_maps(&list);
+	return describe_modules(description, &list, known, build_ids);
 }
 
 struct bpf_functions {

@@ -148,12 +148,8 @@ static struct sonde_error *describe_cgroup(void *context, int fd, const char *pa
 
 	if (name_to_handle_at(fd, "", &id.handle, &mount, AT_EMPTY_PATH))
 		return NULL;
-
-	size_t start = put_record_start(description->records, PERF_RECORD_CGROUP, 0);
-
-	out_bytes(description->records, id.room + sizeof(id.handle), sizeof(u64));
-	out_bytes(description->records, path, strlen(path) + 1);
-	put_record_end(description->records, start, description->trailer_size);
+	put_cgroup(description->records, load_u64(id.room + sizeof(id.handle)), path,
+		   description->trailer_size);
 	return NULL;
 }
 

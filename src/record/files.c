@@ -20,6 +20,8 @@ enum {
 	FD_PATH_SIZE = 32,
 	/* Each copy that waits holds its file open. Past this many, it goes by the path. */
 	OPEN_COPIES_MAX = 256,
+	/* Past this many files, a new piece of the recording looks at each afresh. */
+	REMEMBERED_MAX = 4096,
 };
 
 struct copy {
@@ -233,11 +235,29 @@ struct sonde_error *mapped_files_saw_process(struct mapped_files *files, u32 pid
 	return NULL;
 }
 
-void mapped_files_finish(struct mapped_files *files, bool with_kallsyms)
+void mapped_files_start_over(struct mapped_files *files)
+{
+	if (files->inode_ids.count > REMEMBERED_MAX) {
+		interner_deinit(&files->inodes);
+		vec_deinit(&files->inode_ids);
+	}
+	if (interner_count(&files->kept) > REMEMBERED_MAX)
+		interner_deinit(&files->kept);
+	interner_deinit(&files->listed);
+	intmap_deinit(&files->idle_processes);
+	arena_deinit(&files->arena);
+}
+
+void mapped_files_keep_kallsyms(struct mapped_files *files)
+{
+	if (files->cache_dir && !files->kallsyms_error)
+		files->kallsyms_error = build_id_cache_add_kallsyms(files->cache_dir);
+}
+
+void mapped_files_finish(struct mapped_files *files)
 {
 	queue_finish(&files->copier);
-	if (files->cache_dir && with_kallsyms)
-		note_copy_error(files, build_id_cache_add_kallsyms(files->cache_dir));
+	note_copy_error(files, TAKE(files->kallsyms_error));
 	warning_from(files->warnings,
 		     error_wrap(TAKE(files->copy_error),
 				"some programs are not in the build-id cache, and lose their names "
@@ -248,6 +268,7 @@ void mapped_files_deinit(struct mapped_files *files)
 {
 	queue_finish(&files->copier);
 	sonde_error_free(TAKE(files->copy_error));
+	sonde_error_free(TAKE(files->kallsyms_error));
 	free(TAKE(files->cache_dir));
 	interner_deinit(&files->inodes);
 	vec_deinit(&files->inode_ids);

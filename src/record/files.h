@@ -17,7 +17,8 @@ struct mapped_files {
 	char *cache_dir; /* NULL if nothing is to be copied */
 	struct queue copier;
 	struct sonde_error *copy_error; /* the first; the copier's until it has finished */
-	struct interner inodes;		/* files that the kernel gave no build id for */
+	struct sonde_error *kallsyms_error;
+	struct interner inodes; /* files that the kernel gave no build id for */
 	VEC(struct build_id) inode_ids;
 	struct interner kept, listed;
 	struct intmap idle_processes; /* pid to a list of mappings */
@@ -39,6 +40,12 @@ MUST_USE struct sonde_error *mapped_files_keep_later(struct mapped_files *files,
 						     const struct mmap_record *mmap);
 MUST_USE struct sonde_error *mapped_files_saw_process(struct mapped_files *files, u32 pid);
 
-/* Waits for the copies. `with_kallsyms` adds the kernel's names, which is slow the first time. */
-void mapped_files_finish(struct mapped_files *files, bool with_kallsyms);
+/* For a new header, which lists nothing yet. */
+void mapped_files_start_over(struct mapped_files *files);
+
+/* Copies the kernel's names now, which is slow the first time. */
+void mapped_files_keep_kallsyms(struct mapped_files *files);
+
+/* Waits for the copies. */
+void mapped_files_finish(struct mapped_files *files);
 void mapped_files_deinit(struct mapped_files *files);

@@ -85,6 +85,10 @@ struct sonde_error *record_options_check(const struct record_options *options)
 			return error_new("--off-cpu takes only one cgroup");
 	if (options->cgroup && (target->pids || target->tids || target->user))
 		return error_new("-G goes with -a or -C, not with -p, -t or -u");
+	if (options->switching.max_files && !options->switching.is_on)
+		return error_new("--switch-max-files needs --switch-output");
+	if (record_makes_pieces(options) && options->output && !strcmp(options->output, "-"))
+		return error_new("--switch-output and --timestamp-filename do not go with -o -");
 	return NULL;
 }
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
+
 #define PRIVATE_MODE 0600 /* stack copies and kernel addresses are secrets */
 
 static struct sonde_error *open_standard_output(struct output *output)
@@ -46,6 +48,22 @@ struct sonde_error *output_open(struct output *output, const char *path)
 	return NULL;
 }
 
+struct sonde_error *output_open_piece(struct output *output, const char *base)
+{
+	struct stat status;
+
+	*output = (struct output){.piece_path = text_printf("%s-unfinished-XXXXXX", base)};
+	TRY_ALLOC(output->path = output->piece_path);
+	if (!stat(base, &status) && !S_ISREG(status.st_mode))
+		return error_new("%s is not a file, so pieces cannot be named after it", base);
+	output->fd = mkostemp(output->piece_path, O_CLOEXEC);
+	if (output->fd < 0)
+		return error_system(errno, "cannot create a piece of %s", base);
+	output->is_open = true;
+	TRY_ALLOC(output->unfinished = strdup(output->path));
+	return NULL;
+}
+
 struct sonde_error *output_commit(struct output *output)
 {
 	AUTO_FREE char *old = malloc(strlen(output->path) + sizeof(".old"));
@@ -75,5 +93,6 @@ void output_deinit(struct output *output)
 	sonde_error_free(output_close(output));
 	if (output->unfinished)
 		unlink(output->unfinished);
+	free(TAKE(output->piece_path));
 	free(TAKE(output->unfinished));
 }

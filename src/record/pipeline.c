@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/clock.h"
 #include "record/attributes.h"
 
 enum {
@@ -13,6 +14,21 @@ void batch_destroy(struct batch *batch)
 	if (batch)
 		out_deinit(&batch->records);
 	free(batch);
+}
+
+/* Whether records are put in time order, and taken in by the unwinder's machine. */
+static bool follows_tasks(const struct pipeline *pipeline)
+{
+	return pipeline->unwinds || pipeline->options->switching.is_on;
+}
+
+static struct record record_at(const struct pipeline *pipeline, const void *data)
+{
+	struct record record;
+
+	record_peek(&record, data, false);
+	record_identify(&record, pipeline->events);
+	return record;
 }
 
 /* Where the kernel gave no build id, the record is written anew with one. */
@@ -83,22 +99,20 @@ static struct sonde_error *write_record(struct pipeline *pipeline, struct record
 	if (record->type == PERF_RECORD_COMM && record_as_comm(record).is_exec)
 		pipeline->waits.held_pid = 0;
 	pipeline->throttles += record->type == PERF_RECORD_THROTTLE;
-	return pipeline->unwinds ? unwinder_apply(&pipeline->unwinder, record) : NULL;
+	return follows_tasks(pipeline) ? unwinder_apply(&pipeline->unwinder, record) : NULL;
 }
 
 static struct sonde_error *write_sorted(void *context, const struct sorted_record *sorted)
 {
 	struct pipeline *pipeline = context;
-	struct record record;
+	struct record record = record_at(pipeline, sorted->data);
 
-	record_peek(&record, sorted->data, false);
-	record_identify(&record, pipeline->events);
 	return write_record(pipeline, &record, sorted->pages_size);
 }
 
 /* This cannot wait for time order: the file may be gone in a moment. */
-static struct sonde_error *secure_files(struct pipeline *pipeline, const struct batch *batch,
-					const struct record *record)
+static struct sonde_error *secure_files(struct pipeline *pipeline, const struct record *record,
+					bool may_be_idle)
 {
 	struct mapped_files *files = &pipeline->files;
 	struct sample sample;
@@ -107,10 +121,10 @@ static struct sonde_error *secure_files(struct pipeline *pipeline, const struct 
 		struct mmap_record mmap = record_as_mmap(record);
 
 		TRY(mapped_files_identify(files, &mmap));
-		return batch->may_be_idle ? mapped_files_keep_later(files, &mmap)
-					  : mapped_files_keep(files, &mmap);
+		return may_be_idle ? mapped_files_keep_later(files, &mmap)
+				   : mapped_files_keep(files, &mmap);
 	}
-	if (!files->idle_processes.count || batch->may_be_idle)
+	if (!files->idle_processes.count || may_be_idle)
 		return NULL;
 	/* A child runs its parent's code. */
 	if (record->type == PERF_RECORD_FORK)
@@ -125,34 +139,35 @@ static struct sonde_error *take_batch(struct pipeline *pipeline, struct batch *b
 	size_t pages_size = 0;
 	struct record record;
 
+	TRY(pipeline->hooks.before_batch(pipeline->hooks.context, batch));
 	TRY(out_flush(&batch->records));
 	for (size_t at = 0; at < batch->records.size; at += record.size) {
-		record_peek(&record, (const u8 *)batch->records.data + at, false);
-		record_identify(&record, pipeline->events);
+		record = record_at(pipeline, batch->records.data + at);
 		if (record_is_stack_page(&record, pipeline->page_event)) {
 			pages_size += record.size;
 			continue;
 		}
-		TRY(secure_files(pipeline, batch, &record));
-		TRY(pipeline->unwinds ? sorter_add(&pipeline->sorter, &record, pages_size)
-				      : write_record(pipeline, &record, 0));
+		pipeline->newest_time = MAX(pipeline->newest_time, record.time);
+		TRY(secure_files(pipeline, &record, batch->may_be_idle));
+		TRY(follows_tasks(pipeline) ? sorter_add(&pipeline->sorter, &record, pages_size)
+					    : write_record(pipeline, &record, 0));
 		pages_size = 0;
 	}
 	TRY(sorter_release(&pipeline->sorter, write_sorted, pipeline));
-	return writer_end_round(&pipeline->writer);
+	TRY(writer_end_round(&pipeline->writer));
+	return pipeline->hooks.after_batch(pipeline->hooks.context, batch);
 }
 
 static void serve_batch(void *context, struct work *work)
 {
 	struct batch *batch = (struct batch *)work;
 	struct pipeline *pipeline = context;
-	u64 max_size = pipeline->options->max_size;
 
 	if (!pipeline->error)
 		pipeline->error = take_batch(pipeline, batch);
 	batch_destroy(atomic_exchange(&pipeline->spare, pipeline->previous));
 	pipeline->previous = batch;
-	if (pipeline->error || (max_size && pipeline->writer.size >= max_size))
+	if (pipeline->error)
 		pipeline->wants_to_stop = true;
 }
 
@@ -166,7 +181,7 @@ struct sonde_error *pipeline_start(struct pipeline *pipeline)
 	pipeline->waits.threshold_ns = options->off_cpu_threshold_ns;
 	pipeline->files.warnings = options->warnings;
 	TRY(mapped_files_start(&pipeline->files, !options->no_cache && !options->no_build_ids));
-	if (pipeline->unwinds)
+	if (follows_tasks(pipeline))
 		TRY(unwinder_init(&pipeline->unwinder, pipeline->events, pipeline->copier,
 				  pipeline->files.cache_dir));
 	return queue_start(&pipeline->queue, serve_batch, pipeline);
@@ -176,10 +191,10 @@ struct batch *pipeline_new_batch(struct pipeline *pipeline)
 {
 	struct batch *batch = atomic_exchange(&pipeline->spare, NULL);
 
-	if (!batch)
-		return calloc(1, sizeof(*batch));
+	if (!batch && !(batch = calloc(1, sizeof(*batch))))
+		return NULL;
+	*batch = (struct batch){.records = batch->records, .begun_at = clock_ns(CLOCK_MONOTONIC)};
 	batch->records.size = 0;
-	batch->may_be_idle = false;
 	return batch;
 }
 
@@ -194,18 +209,45 @@ bool pipeline_is_full(struct pipeline *pipeline)
 	return queue_weight(&pipeline->queue) > BACKLOG_MAX;
 }
 
-struct sonde_error *pipeline_finish(struct pipeline *pipeline, u64 end_time)
+struct sonde_error *pipeline_end_file(struct pipeline *pipeline)
 {
 	struct out *times = &pipeline->writer.features[FEATURE_SAMPLE_TIME];
 
+	TRY(losses_write(&pipeline->losses, &pipeline->writer));
+	put_u64(times, pipeline->first_time);
+	put_u64(times, pipeline->last_time);
+	pipeline->first_time = pipeline->last_time = 0;
+	return writer_finish(&pipeline->writer);
+}
+
+struct sonde_error *pipeline_start_over(struct pipeline *pipeline, const struct out *survivors,
+					bool may_be_idle)
+{
+	struct record record;
+
+	mapped_files_start_over(&pipeline->files);
+	TRY(unwinder_start_over(&pipeline->unwinder));
+	for (size_t at = 0; at < survivors->size; at += record.size) {
+		record = record_at(pipeline, survivors->data + at);
+		TRY(secure_files(pipeline, &record, may_be_idle));
+		TRY(write_record(pipeline, &record, 0));
+	}
+	/* These were listed in the previous file, and will be written to this one. */
+	vec_foreach(waiting, &pipeline->sorter.waiting) {
+		record = record_at(pipeline, waiting->data);
+		TRY(secure_files(pipeline, &record, false));
+	}
+	return wait_sampler_forget_ended(&pipeline->waits);
+}
+
+struct sonde_error *pipeline_finish(struct pipeline *pipeline, u64 end_time)
+{
 	queue_finish(&pipeline->queue);
 	TRY(TAKE(pipeline->error));
 	TRY(sorter_release(&pipeline->sorter, write_sorted, pipeline));
 	if (pipeline->waits.wait_event)
 		TRY(wait_sampler_finish(&pipeline->waits, end_time));
-	put_u64(times, pipeline->first_time);
-	put_u64(times, pipeline->last_time);
-	return writer_finish(&pipeline->writer);
+	return pipeline_end_file(pipeline);
 }
 
 void pipeline_deinit(struct pipeline *pipeline)
@@ -215,6 +257,7 @@ void pipeline_deinit(struct pipeline *pipeline)
 	sorter_deinit(&pipeline->sorter);
 	batch_destroy(TAKE(pipeline->previous));
 	batch_destroy(atomic_exchange(&pipeline->spare, NULL));
+	losses_deinit(&pipeline->losses);
 	wait_sampler_deinit(&pipeline->waits);
 	unwinder_deinit(&pipeline->unwinder);
 	mapped_files_deinit(&pipeline->files);

@@ -19,6 +19,8 @@ enum {
 struct timing {
 	u64 start_ms, last_batch_ms;
 	size_t toggles_done;
+	u64 intervals_done; /* of --switch-output */
+	bool wants_switch;
 };
 
 static u64 now_ms(void)
@@ -82,12 +84,35 @@ static int toggle_events(const struct session *session, struct timing *timing)
 	return DRAIN_INTERVAL_MS;
 }
 
+/* The sorter holds a round back, so a second lets all that has happened by now into the piece. */
+static struct sonde_error *end_piece(struct session *session)
+{
+	collector_drain(&session->collector, &session->batch->records);
+	TRY(send_batch(session));
+	collector_drain(&session->collector, &session->batch->records);
+	session->batch->ends_piece = true;
+	return send_batch(session);
+}
+
+static bool switch_is_due(const struct switching *switching, struct timing *timing)
+{
+	u64 done =
+		switching->interval_ms ? (now_ms() - timing->start_ms) / switching->interval_ms : 0;
+	bool is_due = switching->is_on && (timing->wants_switch || done > timing->intervals_done);
+
+	timing->wants_switch = false;
+	timing->intervals_done = done;
+	return is_due;
+}
+
 static struct sonde_error *drain(struct session *session, struct timing *timing)
 {
 	struct out *records = &session->batch->records;
 
 	if (pipeline_is_full(&session->pipeline))
 		return NULL;
+	if (switch_is_due(&session->options->switching, timing))
+		return end_piece(session);
 
 	bool saw_mapping = collector_drain(&session->collector, records);
 	/* Unwinding needs the files, and sometimes the memory, of a process that may soon end. */
@@ -111,45 +136,14 @@ static struct sonde_error *follow(struct session *session, struct timing *timing
 		int timeout_ms = toggle_events(session, timing);
 
 		if (collector_wait(&session->collector, session->signals.fd, timeout_ms)) {
-			*interrupted = signals_take(&session->signals) & SIGNAL_STOP;
+			unsigned news = signals_take(&session->signals);
+
+			timing->wants_switch |= !!(news & SIGNAL_USR2);
+			*interrupted = news & SIGNAL_STOP;
 			if (*interrupted || child_has_ended(&session->child))
 				break;
 		}
 		TRY(drain(session, timing));
-	}
-	return NULL;
-}
-
-/* A LOST record needs room in the ring, so only the counters know of losses at the very end. */
-static struct sonde_error *add_final_losses(struct session *session, u64 *total)
-{
-	struct out *records = &session->batch->records;
-
-	vec_foreach(counter, &session->counters.open) {
-		struct counter_value value;
-
-		/* Pages of stacks are not samples. */
-		if (counter->event >= session->stored_events.list.count)
-			continue;
-
-		const struct recorded_event *event =
-			session->stored_events.list.items[counter->event];
-
-		if (event->attr.read_format & PERF_FORMAT_GROUP)
-			continue;
-		TRY(counter_read(&session->counters, counter, &value));
-		if (!value.lost)
-			continue;
-		*total += value.lost;
-
-		size_t start = put_record_start(records, PERF_RECORD_LOST_SAMPLES, 0);
-
-		put_u64(records, value.lost);
-		put_record_end(records, start, event->layout.trailer_size);
-		TRY(out_flush(records));
-		if (event->layout.trailer_id)
-			memcpy(records->data + records->size - event->layout.trailer_id, &value.id,
-			       sizeof(value.id));
 	}
 	return NULL;
 }
@@ -167,21 +161,21 @@ static struct sonde_error *finish(struct session *session, const struct timing *
 		TRY(off_cpu_stop(&session->off_cpu, pipeline->waits.wait_event,
 				 &session->batch->records, session->options->warnings));
 	collector_drain(&session->collector, &session->batch->records);
-	TRY(add_final_losses(session, &result->lost));
+	session->batch->is_last = true;
 	TRY(send_batch(session));
 
 	struct sonde_error *error = pipeline_finish(pipeline, end_time);
 
-	if (error && !writer->is_pipe)
+	if (error && !writer->is_pipe && session->output.is_open)
 		return error_wrap(error, "stopped early; the first %" PRIu64 " KB can be read",
 				  writer->size >> 10);
 	TRY(error);
-	TRY(output_close(&session->output));
-	mapped_files_finish(&pipeline->files, was_long && !session->counters.user_space_only);
-	result->samples = pipeline->samples + pipeline->waits.count;
-	result->lost = MAX(result->lost, pipeline->lost);
-	result->size = writer->size;
-	result->raw_size = writer->size - writer->compressed_size + writer->raw_size;
+	TRY(session_close_file(session));
+	if (was_long && !session->counters.user_space_only)
+		mapped_files_keep_kallsyms(&pipeline->files);
+	mapped_files_finish(&pipeline->files);
+	*result = session->closed;
+	result->lost = MAX(pipeline->losses.total, pipeline->lost);
 	session_review(session, result);
 	return NULL;
 }

@@ -8,7 +8,8 @@
  *   unwinder.h     --call-graph auto; sorter.h, stack_copier.h and stack_join.h serve it
  *   off_cpu.h      --off-cpu; wait_programs.h measures and wait_samples.h writes
  *   attributes.h   flags to perf_event_attr
- *   output.h       the file, and the one before it
+ *   output.h       the file, and the one before it; losses.h counts what is missing from it
+ *   pieces.h       --switch-output: the files; survivors.h is what each hands on to the next
  *   host.h         the header's account of this machine
  *   existing.h     records for what was there before we started: tasks, the kernel, BPF programs
  */
@@ -37,6 +38,7 @@ MUST_USE struct sonde_error *call_graph_parse(struct call_graph *call_graph, con
 MUST_USE struct sonde_error *branch_filter_parse(u64 *branches, const char *text);
 
 #define FREQUENCY_HIGHEST UINT64_MAX
+#define MEGABYTE (1 << 20)
 
 /* A flag that perf lets one force either way. */
 enum choice {
@@ -49,6 +51,13 @@ enum choice {
 struct sample_fields {
 	bool address, physical_address, data_page_size, code_page_size;
 	bool raw, weight, transaction, cpu, identifier, cgroup;
+};
+
+/* When to end one piece of a recording and begin the next. SIGUSR2 always does. */
+struct switching {
+	bool is_on;
+	u64 size, interval_ms; /* 0 for no limit */
+	u64 max_files;	       /* 0 keeps all */
 };
 
 /* Zeroed options record the default event on every CPU, to perf.data. */
@@ -74,6 +83,8 @@ struct record_options {
 	VEC(u64) toggles_ms; /* times at which to start, stop, start again... None: start at once */
 
 	const char *output; /* "-" is standard output */
+	bool stamps_name;   /* with the time when the file was finished */
+	struct switching switching;
 	u64 max_size;
 	int compression_level;
 	bool no_build_ids, no_cache, all_build_ids;
@@ -93,12 +104,18 @@ static inline bool record_inherits(const struct record_options *options)
 	return options->inherit ? options->inherit == CHOICE_YES : !options->target.tids;
 }
 
+static inline bool record_makes_pieces(const struct record_options *options)
+{
+	return options->stamps_name || options->switching.is_on;
+}
+
 /* Finds options that contradict each other. record_run() does so too. */
 MUST_USE struct sonde_error *record_options_check(const struct record_options *options);
 void record_options_deinit(struct record_options *options);
 
 struct record_result {
 	u64 samples, lost;
+	u64 pieces;	    /* each was announced in a note, and the rest are their sums */
 	u64 size, raw_size; /* of the file; and what it would be without compression */
 	int exit_status;    /* the command's; 0 if there was none, or if we ended it */
 };

@@ -4,9 +4,12 @@
 #include "kernel/child.h"
 #include "kernel/signals.h"
 #include "record/collector.h"
+#include "record/existing.h"
 #include "record/off_cpu.h"
 #include "record/output.h"
+#include "record/pieces.h"
 #include "record/pipeline.h"
+#include "record/survivors.h"
 
 struct session {
 	struct record_options *options;
@@ -20,14 +23,30 @@ struct session {
 	struct sonde_error *copier_error; /* why there is none */
 	struct off_cpu off_cpu;
 	struct collector collector;
-	struct output output;
 	struct pipeline pipeline;
 	int niceness;	     /* to go back to */
 	struct batch *batch; /* the one being filled */
+
+	/* The pipeline's thread's, from the first batch until it has finished. */
+	struct output output;
+	struct out tracing_data; /* read once: a probe may be deleted meanwhile */
+	struct known_modules modules;
+	u64 modules_checked_at;
+	struct pieces pieces;
+	struct survivors survivors;
+	u64 opening_size;	     /* of this piece, before its first sample */
+	struct record_result closed; /* the sums for the files that are finished */
 };
 
 /* Does all that can fail before anything runs. The events are left stopped and the child held. */
 MUST_USE struct sonde_error *session_prepare(struct session *session);
+
+/* Writes the header, and starts the pipeline. */
+MUST_USE struct sonde_error *session_begin_file(struct session *session);
+
+/* After the pipeline has ended the file. Adds it to session->closed, and names it if it is a piece.
+ */
+MUST_USE struct sonde_error *session_close_file(struct session *session);
 
 /* Adds the target's tasks, as they are now, to the batch. */
 MUST_USE struct sonde_error *session_describe_tasks(struct session *session);

@@ -5,10 +5,7 @@
 #include <sys/resource.h>
 
 #include "record/attributes.h"
-#include "record/existing.h"
-#include "record/host.h"
 #include "record/session.h"
-#include "tracefmt/tracing_data.h"
 
 /* A ring holds some tens of milliseconds of deep stacks, so its reader must not queue for a CPU. */
 enum {
@@ -173,74 +170,6 @@ static struct sonde_error *open_events(struct session *session)
 	return connect_programs(session);
 }
 
-static struct sonde_error *describe_tracepoints(const struct event_list *events, struct out *out)
-{
-	AUTO_VEC VEC(struct tracepoint_name) names = {0};
-
-	vec_foreach(event, &events->events) {
-		if (event->attr.type == PERF_TYPE_TRACEPOINT && !event->tracepoint.system)
-			return error_new("event %s: name a tracepoint as SYSTEM:EVENT",
-					 event->name);
-		if (event->tracepoint.system)
-			TRY_ALLOC(vec_push(&names, event->tracepoint));
-	}
-	return names.count ? tracing_data_write(&events->tracefs, names.items, names.count, out)
-			   : NULL;
-}
-
-static struct description description_of(struct session *session)
-{
-	const struct record_options *options = session->options;
-
-	return (struct description){
-		.records = &session->batch->records,
-		.trailer_size = session->events.list.items[0]->layout.trailer_size,
-		.with_data_mappings = options->fields.address,
-		.with_build_ids = !options->no_build_ids,
-		.warnings = options->warnings,
-	};
-}
-
-static bool samples_kernel(const struct event_list *events)
-{
-	vec_foreach(event, &events->events)
-		if (!event->attr.exclude_kernel && !event->once_per_cpu)
-			return true;
-	return false;
-}
-
-static struct sonde_error *begin_file(struct session *session)
-{
-	const struct record_options *options = session->options;
-	struct pipeline *pipeline = &session->pipeline;
-	struct writer *writer = &pipeline->writer;
-	struct description description = description_of(session);
-
-	pipeline->options = options;
-	pipeline->events = &session->events;
-	pipeline->copier = &session->copier;
-	pipeline->unwinds = attributes_need_unwinder(options);
-	*writer = (struct writer){
-		.fd = session->output.fd,
-		.name = session->output.path,
-		.is_pipe = session->output.is_pipe,
-		.is_unordered = options->off_cpu, /* a wait is written when it ends */
-		.compression_level = options->compression_level,
-		.events = &session->stored_events,
-	};
-	TRY(host_describe(writer, options));
-	TRY(describe_tracepoints(&options->events, &writer->features[FEATURE_TRACING_DATA]));
-	if (samples_kernel(&options->events) || session->off_cpu.is_loaded) {
-		TRY(describe_kernel(&description, &writer->features[FEATURE_BUILD_ID]));
-		if (!options->no_bpf_events)
-			describe_bpf_programs(&description);
-	}
-	if (options->fields.cgroup)
-		TRY(describe_cgroups(&description));
-	TRY(writer_begin(writer));
-	return pipeline_start(pipeline);
-}
-
 struct sonde_error *session_prepare(struct session *session)
 {
 	struct record_options *options = session->options;
@@ -250,34 +179,25 @@ struct sonde_error *session_prepare(struct session *session)
 	options->off_cpu |= options->wakers;
 	TRY(record_options_check(options));
 	options->output = options->output ?: "perf.data";
+	session->pieces = (struct pieces){.base = options->output,
+					  .max_count = options->switching.max_files,
+					  .warnings = options->warnings};
 	TRY_ALLOC(session->batch = calloc(1, sizeof(*session->batch)));
 	/* Opening a FIFO waits for a reader, and Ctrl-C must work meanwhile. */
-	TRY(output_open(&session->output, options->output));
+	TRY(record_makes_pieces(options) ? output_open_piece(&session->output, options->output)
+					 : output_open(&session->output, options->output));
 	TRY(signals_init(&session->signals));
 	if (options->command)
 		TRY(child_start(&session->child, options->command,
 				strcmp(options->output, "-") ? STDOUT_FILENO : STDERR_FILENO));
 	TRY(target_init(&session->target, &options->target, session->child.pid, options->warnings));
 	TRY(open_events(session));
-	TRY(begin_file(session));
+	TRY(session_begin_file(session));
 	/* Only now, so that the other threads do not inherit it. Most users may not. */
 	setpriority(PRIO_PROCESS, 0, MIN(session->niceness, COLLECTOR_NICENESS));
 	if (priority.sched_priority && sched_setscheduler(0, SCHED_FIFO, &priority))
 		return error_system(errno, "cannot take real-time priority %d",
 				    priority.sched_priority);
-	return NULL;
-}
-
-struct sonde_error *session_describe_tasks(struct session *session)
-{
-	struct description description = description_of(session);
-	struct out *records = description.records;
-
-	session->batch->may_be_idle = session->target.kind == TARGET_CPUS &&
-				      !session->options->all_build_ids &&
-				      !session->options->off_cpu;
-	TRY(describe_tasks(&description, &session->target));
-	put_record_end(records, put_record_start(records, RECORD_FINISHED_INIT, 0), 0);
 	return NULL;
 }
 
@@ -287,6 +207,10 @@ void session_deinit(struct session *session)
 	batch_destroy(session->batch);
 	pipeline_deinit(&session->pipeline);
 	output_deinit(&session->output);
+	out_deinit(&session->tracing_data);
+	interner_deinit(&session->modules.places);
+	pieces_deinit(&session->pieces);
+	survivors_deinit(&session->survivors);
 	collector_deinit(&session->collector);
 	counters_deinit(&session->counters);
 	off_cpu_deinit(&session->off_cpu);

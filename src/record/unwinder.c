@@ -34,6 +34,18 @@ void unwinder_deinit(struct unwinder *unwinder)
 	vec_deinit(&unwinder->files);
 }
 
+struct sonde_error *unwinder_start_over(struct unwinder *unwinder)
+{
+	struct machine_options options = unwinder->machine->options;
+
+	stack_joiner_deinit(&unwinder->joiner);
+	machine_destroy(TAKE(unwinder->machine));
+	unwinder->files.count = 0;
+	TRY(machine_create(&unwinder->recording, &options, &unwinder->machine));
+	unwinder->joiner.machine = unwinder->machine;
+	return NULL;
+}
+
 struct sonde_error *unwinder_apply(struct unwinder *unwinder, const struct record *record)
 {
 	if (record->type == PERF_RECORD_EXIT || record->type == PERF_RECORD_FORK)

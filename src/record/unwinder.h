@@ -24,6 +24,9 @@ MUST_USE struct sonde_error *unwinder_init(struct unwinder *unwinder,
 					   const char *cache_dir);
 void unwinder_deinit(struct unwinder *unwinder);
 
+/* Forgets all threads, mappings and files. */
+MUST_USE struct sonde_error *unwinder_start_over(struct unwinder *unwinder);
+
 /* Takes every record that is not a sample, in time order with the samples. */
 MUST_USE struct sonde_error *unwinder_apply(struct unwinder *unwinder, const struct record *record);
 

@@ -141,8 +141,8 @@ static struct sonde_error *name_waker(struct wait_sampler *sampler, struct wait_
 	TRY(tasks_thread(tasks, state->pid, state->tid, &thread));
 	if (thread->has_name || !state->tid)
 		return NULL;
-	thread->has_name = true;
 	state->comm[sizeof(state->comm) - 1] = '\0';
+	TRY(tasks_name_thread(tasks, thread, state->comm));
 	put_comm(sampler->out, &(struct comm_record){state->pid, state->tid, state->comm, false},
 		 first->layout.trailer_size);
 	return NULL;
@@ -203,6 +203,13 @@ static void waiter_destroy(struct waiter *waiter)
 	free(waiter);
 }
 
+static void retire_waiter(struct wait_sampler *sampler, struct waiter *waiter)
+{
+	put_short_waits(sampler, waiter->wait, waiter->previous_end, waiter->short_waits);
+	intmap_remove(&sampler->waiters, waiter->wait.tid);
+	waiter_destroy(waiter);
+}
+
 static struct sonde_error *find_waiter(struct wait_sampler *sampler, const struct sample *sample,
 				       struct waiter **found)
 {
@@ -235,9 +242,7 @@ static struct sonde_error *take_switch(struct wait_sampler *sampler, const struc
 		return out_flush(&waiter->chain);
 	}
 	if (record->type == PERF_RECORD_EXIT) {
-		put_short_waits(sampler, waiter->wait, waiter->previous_end, waiter->short_waits);
-		intmap_remove(&sampler->waiters, sample->tid);
-		waiter_destroy(waiter);
+		retire_waiter(sampler, waiter);
 	} else if (record->misc & PERF_RECORD_MISC_SWITCH_OUT) {
 		bool was_preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
 		struct thread *thread;
@@ -274,6 +279,18 @@ struct sonde_error *wait_sampler_take(struct wait_sampler *sampler, const struct
 		return NULL;
 	return uses_bpf(sampler) ? take_report(sampler, &sample)
 				 : take_switch(sampler, record, &sample);
+}
+
+struct sonde_error *wait_sampler_forget_ended(struct wait_sampler *sampler)
+{
+	AUTO_VEC VEC(struct waiter *) ended = {0};
+
+	intmap_foreach(entry, &sampler->waiters)
+		if (!intmap_get(&sampler->unwinder->machine->tasks.threads, entry->key))
+			TRY_ALLOC(vec_push(&ended, (struct waiter *)(uintptr_t)entry->value));
+	vec_foreach(waiter, &ended)
+		retire_waiter(sampler, *waiter);
+	return NULL;
 }
 
 struct sonde_error *wait_sampler_finish(struct wait_sampler *sampler, u64 end_time)

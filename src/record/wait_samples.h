@@ -26,6 +26,9 @@ bool wait_sampler_wants(const struct wait_sampler *sampler, const struct record 
 MUST_USE struct sonde_error *wait_sampler_take(struct wait_sampler *sampler,
 					       const struct record *record);
 
+/* Lets go of the threads that the unwinder's machine does not know. */
+MUST_USE struct sonde_error *wait_sampler_forget_ended(struct wait_sampler *sampler);
+
 /* Writes the waits that are still going on. */
 MUST_USE struct sonde_error *wait_sampler_finish(struct wait_sampler *sampler, u64 end_time);
 void wait_sampler_deinit(struct wait_sampler *sampler);

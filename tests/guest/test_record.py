@@ -5,6 +5,7 @@ import pytest
 
 from recorded import judge_callers, sample_count, stacks, thread_times, total_under
 from support import workload
+from vm import Guest
 
 GETPPID = "syscalls:sys_enter_getppid"
 MS = 1e6
@@ -115,3 +116,31 @@ def test_waits_of_every_thread(guest, flags):
     counts = stacks("--wall", run=guest.sonde)
     assert total_under(counts, "main", "sleep_for_ever") > 200 * MS
     assert (total_under(counts, "sleep") > 0) == (flags == "-a")
+
+
+def test_pieces_of_the_whole_machine_name_old_and_new_processes(guest):
+    guest.shell(MAKE_CGROUP + f"""
+        (echo 0 >$group/cgroup.procs; exec {program(guest, 'deep_callers.c')} 5 90000 fast) &
+        sonde record -a -F 49 --call-graph auto --all-cgroups --switch-output=1s \
+            --switch-max-files 2 -- sh -c 'until [ $(ls perf.data.* | wc -l) = 2 ]; do sleep 1; done
+                                           sleep 1'
+        set -- perf.data.*
+        [ $# = 2 ] && mv $1 perf.data
+    """)
+    assert set(judge_callers(stacks(run=guest.sonde))) == {"whole"}
+    assert "/recorded" in guest.sonde("script", "-F", "cgroup").stdout.split()
+
+
+def test_a_module_that_loads_meanwhile_is_named(tmp_path):
+    guest = Guest("6.1", modules=["dummy"])
+    guest.directory = tmp_path
+    try:
+        guest.shell("""
+            rmmod dummy
+            sonde record -a -g -e kmem:kmalloc -- sh -c '
+                insmod $(find / -xdev -name "dummy.ko*"); sleep 0.5; ip link add d0 type dummy
+                ip link set d0 up' """)
+        assert "[dummy]" in guest.sonde("script", "--show-mmap-events", "-G").stdout
+        assert total_under(stacks(run=guest.sonde), "dummy_dev_init") > 0
+    finally:
+        guest.stop()

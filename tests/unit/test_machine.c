@@ -26,8 +26,10 @@ TEST(maps_agree_with_an_array_across_forks)
 		size_t which = next_random(&seed) % SPACE_COUNT, other = (which + 1) % SPACE_COUNT;
 		u64 start = next_random(&seed) % SPACE_SIZE, length = next_random(&seed) % 30,
 		    kind = next_random(&seed) % 4;
-		struct mapping mapping = {start, MIN(start + length, (u64)SPACE_SIZE), step,
-					  kind < 3 ? &dsos[kind] : NULL};
+		struct mapping mapping = {.start = start,
+					  .end = MIN(start + length, (u64)SPACE_SIZE),
+					  .offset = step,
+					  .dso = kind < 3 ? &dsos[kind] : NULL};
 
 		if (step % 50 == 0) {
 			maps_deinit(&spaces[which]);

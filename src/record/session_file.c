@@ -1,0 +1,209 @@
+/*
+ * The beginning and end of a session's file, and the switch from one piece to the next. A switch
+ * happens on the pipeline's thread, between two records in time order, while the events run on.
+ */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "record/attributes.h"
+#include "record/host.h"
+#include "record/session.h"
+#include "tracefmt/tracing_data.h"
+
+/* /proc/modules is too slow to read for every batch. */
+#define MODULE_CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+static struct sonde_error *describe_tracepoints(const struct event_list *events, struct out *out)
+{
+	AUTO_VEC VEC(struct tracepoint_name) names = {0};
+
+	vec_foreach(event, &events->events) {
+		if (event->attr.type == PERF_TYPE_TRACEPOINT && !event->tracepoint.system)
+			return error_new("event %s: name a tracepoint as SYSTEM:EVENT",
+					 event->name);
+		if (event->tracepoint.system)
+			TRY_ALLOC(vec_push(&names, event->tracepoint));
+	}
+	return names.count ? tracing_data_write(&events->tracefs, names.items, names.count, out)
+			   : NULL;
+}
+
+static struct description description_of(const struct session *session, struct out *records)
+{
+	const struct record_options *options = session->options;
+
+	return (struct description){
+		.records = records,
+		.trailer_size = session->events.list.items[0]->layout.trailer_size,
+		.with_data_mappings = options->fields.address,
+		.with_build_ids = !options->no_build_ids,
+		.warnings = session->pieces.count ? NULL : options->warnings,
+	};
+}
+
+static bool samples_kernel(const struct session *session)
+{
+	vec_foreach(event, &session->options->events.events)
+		if (!event->attr.exclude_kernel && !event->once_per_cpu)
+			return true;
+	return session->off_cpu.is_loaded;
+}
+
+static bool has_idle_processes(const struct session *session)
+{
+	return session->target.kind == TARGET_CPUS && !session->options->all_build_ids &&
+	       !session->options->off_cpu;
+}
+
+/* Writes the header, and appends the first records to `records`. */
+static struct sonde_error *begin_file(struct session *session, struct out *records)
+{
+	const struct record_options *options = session->options;
+	struct writer *writer = &session->pipeline.writer;
+	struct description description = description_of(session, records);
+
+	writer_deinit(writer);
+	*writer = (struct writer){
+		.fd = session->output.fd,
+		.name = session->output.path,
+		.is_pipe = session->output.is_pipe,
+		.is_unordered = options->off_cpu, /* a wait is written when it ends */
+		.compression_level = options->compression_level,
+		.events = &session->stored_events,
+	};
+	TRY(host_describe(writer, options));
+	out_bytes(&writer->features[FEATURE_TRACING_DATA], session->tracing_data.data,
+		  session->tracing_data.size);
+	if (samples_kernel(session))
+		TRY(describe_kernel(&description, &session->modules,
+				    &writer->features[FEATURE_BUILD_ID]));
+	if (options->fields.cgroup)
+		TRY(describe_cgroups(&description));
+	return writer_begin(writer);
+}
+
+struct sonde_error *session_describe_tasks(struct session *session)
+{
+	struct description description = description_of(session, &session->batch->records);
+	struct out *records = description.records;
+
+	session->batch->may_be_idle = has_idle_processes(session);
+	TRY(describe_tasks(&description, &session->target));
+	put_record_end(records, put_record_start(records, RECORD_FINISHED_INIT, 0), 0);
+	return NULL;
+}
+
+struct sonde_error *session_close_file(struct session *session)
+{
+	const struct writer *writer = &session->pipeline.writer;
+	struct record_result *closed = &session->closed;
+	u64 samples = session->pipeline.samples + session->pipeline.waits.count - closed->samples;
+
+	TRY(output_close(&session->output));
+	closed->samples += samples;
+	closed->size += writer->size;
+	closed->raw_size += writer->size - writer->compressed_size + writer->raw_size;
+	if (!record_makes_pieces(session->options))
+		return NULL;
+	TRY(pieces_add(&session->pieces, session->output.path));
+	closed->pieces++;
+	warning(session->options->notes, "wrote %s (%" PRIu64 " samples, %.3f MB)",
+		pieces_newest(&session->pieces), samples, (double)writer->size / MEGABYTE);
+	return NULL;
+}
+
+/* The next piece's threads and mappings, which also make the pipeline's tables anew. */
+static struct sonde_error *hand_on(struct session *session)
+{
+	struct pipeline *pipeline = &session->pipeline;
+	struct survivors *survivors = &session->survivors;
+	struct out *records = &pipeline->writer.records;
+
+	TRY(survivors_describe(survivors, pipeline->unwinder.machine,
+			       pipeline->previous ? pipeline->previous->begun_at : 0,
+			       session->events.list.items[0]->layout.trailer_size));
+	TRY(pipeline_start_over(pipeline, &survivors->records, has_idle_processes(session)));
+	out_bytes(records, survivors->last_names.data, survivors->last_names.size);
+	put_record_end(records, put_record_start(records, RECORD_FINISHED_INIT, 0), 0);
+	return NULL;
+}
+
+static struct sonde_error *switch_file(struct session *session)
+{
+	struct pipeline *pipeline = &session->pipeline;
+	CLEANUP(out_deinit) struct out records = {0};
+
+	TRY(pipeline_end_file(pipeline));
+	if (!session->pieces.count && !session->counters.user_space_only)
+		mapped_files_keep_kallsyms(&pipeline->files);
+	TRY(session_close_file(session));
+	output_deinit(&session->output);
+	TRY(output_open_piece(&session->output, session->pieces.base));
+	TRY(begin_file(session, &records));
+	TRY(output_commit(&session->output));
+	TRY(out_flush(&records));
+	out_bytes(&pipeline->writer.records, records.data, records.size);
+	TRY(hand_on(session));
+	return writer_end_round(&pipeline->writer);
+}
+
+/* On a large machine the description of the tasks alone may pass a small limit. */
+static bool piece_is_full(const struct session *session)
+{
+	u64 limit = session->options->switching.size;
+
+	return limit && session->pipeline.writer.size >= MAX(limit, 2 * session->opening_size);
+}
+
+static struct sonde_error *after_batch(void *context, const struct batch *batch)
+{
+	struct session *session = context;
+	const struct writer *writer = &session->pipeline.writer;
+	u64 max_size = session->options->max_size;
+
+	if (max_size && session->closed.size + writer->size >= max_size)
+		session->pipeline.wants_to_stop = true;
+	if (session->pipeline.wants_to_stop || batch->is_last ||
+	    !(batch->ends_piece || piece_is_full(session)))
+		return NULL;
+	TRY(switch_file(session));
+	session->opening_size = writer->size;
+	return NULL;
+}
+
+/* No record tells of a module's coming. It gets the earliest time that the file still allows. */
+static struct sonde_error *before_batch(void *context, struct batch *batch)
+{
+	struct session *session = context;
+	struct pipeline *pipeline = &session->pipeline;
+	struct description description = description_of(session, &batch->records);
+	u64 now = clock_ns(CLOCK_MONOTONIC);
+
+	if (!session->modules.are_watched ||
+	    (now - session->modules_checked_at < MODULE_CHECK_INTERVAL_NS && !batch->is_last))
+		return NULL;
+	session->modules_checked_at = now;
+	description.time = pipeline->newest_time;
+	description.trailer_time = session->events.list.items[0]->layout.trailer_time;
+	return describe_new_modules(&description, &session->modules,
+				    &pipeline->writer.features[FEATURE_BUILD_ID]);
+}
+
+struct sonde_error *session_begin_file(struct session *session)
+{
+	const struct record_options *options = session->options;
+	struct pipeline *pipeline = &session->pipeline;
+	struct description description = description_of(session, &session->batch->records);
+
+	pipeline->options = options;
+	pipeline->events = &session->events;
+	pipeline->copier = &session->copier;
+	pipeline->losses.counters = &session->counters;
+	pipeline->unwinds = attributes_need_unwinder(options);
+	pipeline->hooks = (struct pipeline_hooks){before_batch, after_batch, session};
+	TRY(describe_tracepoints(&options->events, &session->tracing_data));
+	TRY(begin_file(session, description.records));
+	if (samples_kernel(session) && !options->no_bpf_events)
+		describe_bpf_programs(&description);
+	return pipeline_start(pipeline);
+}
