@@ -65,6 +65,34 @@ struct sonde_error *option_parse_only_off(UNUSED void *target, const char *value
 	return *value == '1' ? error_new("not supported by sonde") : NULL;
 }
 
+struct sonde_error *option_parse_percent(void *target, const char *value)
+{
+	char *end;
+	double percent = strtod(value, &end);
+
+	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
+		return error_new("'%s' is not a percentage", value);
+	*(double *)target = percent;
+	return NULL;
+}
+
+struct sonde_error *option_parse_percentage(void *target, const char *value)
+{
+	*(bool *)target = !strcmp(value, "relative");
+	return *(bool *)target || !strcmp(value, "absolute")
+		       ? NULL
+		       : error_new("'%s' is neither relative nor absolute", value);
+}
+
+struct sonde_error *option_parse_separator(void *target, const char *value)
+{
+	*(const char **)target = value;
+	return *value == '.'
+		       ? error_new(
+				 "'.' cannot separate fields: it stands for a separator inside one")
+		       : NULL;
+}
+
 void input_flags_init(struct input_flags *flags)
 {
 	struct session_options *session = &flags->session;

@@ -1,4 +1,5 @@
 cli_sources += files(
+  'annotate.c',
   'archive.c',
   'event_flag.c',
   'export.c',

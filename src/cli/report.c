@@ -17,36 +17,16 @@ static struct sonde_error *parse_graph(void *target, const char *value)
 static struct sonde_error *parse_percent_limit(void *target, const char *value)
 {
 	struct report_options *options = target;
-	char *end;
-	double percent = strtod(value, &end);
 
-	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
-		return error_new("'%s' is not a percentage", value);
-	options->least_percent = options->graph.least_percent = percent;
+	TRY(option_parse_percent(&options->least_percent, value));
+	options->graph.least_percent = options->least_percent;
 	return NULL;
-}
-
-static struct sonde_error *parse_percentage(void *target, const char *value)
-{
-	*(bool *)target = !strcmp(value, "relative");
-	return *(bool *)target || !strcmp(value, "absolute")
-		       ? NULL
-		       : error_new("'%s' is neither relative nor absolute", value);
 }
 
 static struct sonde_error *parse_group(void *target, const char *value)
 {
 	*(enum event_grouping *)target = *value == '1' ? GROUP_ALL : GROUP_NONE;
 	return NULL;
-}
-
-static struct sonde_error *parse_separator(void *target, const char *value)
-{
-	*(const char **)target = value;
-	return *value == '.'
-		       ? error_new(
-				 "'.' cannot separate fields: it stands for a separator inside one")
-		       : NULL;
 }
 
 static struct sonde_error *show(struct report_flags *flags, struct session *session,
@@ -118,7 +98,7 @@ static int run(int argc, char **argv)
 		OPT_BOOL('G', "inverted", &flags.is_inverted, "the same as -g caller"),
 		OPT_CALL(0, "percent-limit", "PERCENT", parse_percent_limit, table,
 			 "leave out lines and branches below this"),
-		OPT_CALL(0, "percentage", "HOW", parse_percentage, &table->is_relative,
+		OPT_CALL(0, "percentage", "HOW", option_parse_percentage, &table->is_relative,
 			 "absolute, or relative to what the filters leave"),
 		OPT_BOOL('n', "show-nr-samples", &table->shows_samples,
 			 "add a column of sample counts"),
@@ -130,7 +110,7 @@ static int run(int argc, char **argv)
 			 "leave out addresses with no symbol"),
 		OPT_BOOL(0, "full-source-path", &table->shows_full_paths,
 			 "show source files with their directories"),
-		OPT_CALL('t', "field-separator", "TEXT", parse_separator, &table->separator,
+		OPT_CALL('t', "field-separator", "TEXT", option_parse_separator, &table->separator,
 			 "put this between columns"),
 		OPT_CALL_SWITCH(
 			0, "group", parse_group, &table->grouping,

@@ -30,6 +30,8 @@ void dso_deinit(struct dso *dso)
 	symbols_destroy(dso->own_symbols);
 	symbols_destroy(dso->module_symbols);
 	binary_destroy(dso->binary);
+	if (dso->binary_failure != dso->failure)
+		sonde_error_free(dso->binary_failure);
 	sonde_error_free(dso->failure);
 	pthread_mutex_destroy(&dso->lock);
 }
@@ -72,10 +74,11 @@ static void load_binary(struct dso *dso)
 	if (dso->kind == DSO_FILE) {
 		struct binary_query query = trusted_query(dso);
 
-		note_failure(dso, binary_find(&dso->context->search, &query, &dso->binary));
+		dso->binary_failure = binary_find(&dso->context->search, &query, &dso->binary);
 	} else if (dso->kind == DSO_KERNEL || dso->kind == DSO_MODULE) {
-		note_failure(dso, kernel_find_binary(dso, &dso->binary, &dso->binary_shift));
+		dso->binary_failure = kernel_find_binary(dso, &dso->binary, &dso->binary_shift);
 	}
+	dso->failure = dso->failure ?: dso->binary_failure;
 	dso->cfi.binary = dso->binary;
 	__atomic_store_n(&dso->tried_binary, true, __ATOMIC_RELEASE);
 }
@@ -147,6 +150,17 @@ struct debug_info *dso_debug_info(struct dso *dso)
 {
 	ensure(dso, &dso->tried_debug_info, load_debug_info);
 	return dso->debug_info;
+}
+
+const struct symbols *dso_symbols(struct dso *dso)
+{
+	dso_load_names(dso);
+	return dso->names.symbols;
+}
+
+const struct sonde_error *dso_binary_failure(struct dso *dso)
+{
+	return dso_binary(dso) ? NULL : dso->binary_failure;
 }
 
 const struct sonde_error *dso_failure(struct dso *dso)

@@ -57,7 +57,7 @@ struct dso {
 	struct symbols *module_symbols; /* of a kernel: kallsyms, for the sake of its modules */
 	struct symbol own_symbol;
 	struct debug_info *debug_info;
-	struct sonde_error *failure;
+	struct sonde_error *failure, *binary_failure; /* which may be the same */
 
 	/* Those taken in it at an address with no symbol. Last, since another thread may count. */
 	u64 unnamed_samples;
@@ -84,6 +84,12 @@ const struct symbol *dso_symbol_at(struct dso *dso, u64 offset, u64 *distance);
 
 /* Loads the symbols now, so that dso_symbol_at() is quick. */
 void dso_load_names(struct dso *dso);
+
+/* The table that dso_symbol_at() searches, or NULL. */
+const struct symbols *dso_symbols(struct dso *dso);
+
+/* Why dso_binary() gives NULL, if a file was looked for. */
+const struct sonde_error *dso_binary_failure(struct dso *dso);
 
 /* Why it has no names at all, or NULL. */
 const struct sonde_error *dso_failure(struct dso *dso);

@@ -149,10 +149,8 @@ size_t x86_64_instruction_length(struct bytes code)
 	return cursor.failed || form == 'x' ? 0 : cursor_offset(&cursor);
 }
 
-static size_t instruction_length(enum arch arch, struct bytes code)
+static size_t stated_length(enum arch arch, struct bytes code)
 {
-	if (!code.size)
-		return 0;
 	switch (arch) {
 	case ARCH_X86_64:
 		return x86_64_instruction_length(code);
@@ -166,6 +164,13 @@ static size_t instruction_length(enum arch arch, struct bytes code)
 	default:
 		return 0;
 	}
+}
+
+size_t instruction_length(enum arch arch, struct bytes code)
+{
+	size_t length = code.size ? stated_length(arch, code) : 0;
+
+	return length <= code.size ? length : 0;
 }
 
 bool is_instruction_start(const struct object *object, u64 from, u64 address)

@@ -10,6 +10,9 @@
  *   host.h            the running kernel's build ids and vDSO
  *   sdt.h             static probe markers
  *   instruction.h     where instructions start
+ *   disassembler.h    instructions as text
+ *   references.h      the addresses that a loader fills in
+ *   kcore.h           the running kernel's memory
  *
  * An object is mapped, and opening it reads only its headers. It may have either word size and
  * byte order, and may be damaged or hostile. Any number of threads may use one object at once.

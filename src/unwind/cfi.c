@@ -256,7 +256,7 @@ static void open_debug_frame(struct cfi_file *file)
 		object_read_section(object, ".debug_frame", &file->debug_frame.frames.bytes));
 }
 
-bool cfi_file_find_row(struct cfi_file *file, u64 address, struct cfi_row *row)
+static struct cfi_table *eh_frame_of(struct cfi_file *file)
 {
 	if (!file->eh_frame.word_size) {
 		const struct object *object = binary_object(file->binary);
@@ -265,7 +265,23 @@ bool cfi_file_find_row(struct cfi_file *file, u64 address, struct cfi_row *row)
 		file->eh_frame.swap = object->swap;
 		file->eh_frame.word_size = object->word_size;
 	}
-	if (cfi_find_row(&file->eh_frame, address, row))
+	return &file->eh_frame;
+}
+
+bool cfi_file_find_function(struct cfi_file *file, u64 address, u64 *start, u64 *size)
+{
+	struct cfi_entry entry;
+
+	if (!cfi_find_entry(eh_frame_of(file), address, &entry))
+		return false;
+	*start = entry.start;
+	*size = entry.length;
+	return true;
+}
+
+bool cfi_file_find_row(struct cfi_file *file, u64 address, struct cfi_row *row)
+{
+	if (cfi_find_row(eh_frame_of(file), address, row))
 		return true;
 	if (!file->debug_frame.word_size)
 		open_debug_frame(file);

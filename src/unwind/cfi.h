@@ -63,4 +63,7 @@ struct cfi_file {
 
 /* .debug_frame, which may mean finding a debug file, is read only when .eh_frame has no row. */
 MUST_USE bool cfi_file_find_row(struct cfi_file *file, u64 address, struct cfi_row *row);
+
+/* The bounds of the function that holds an address, by .eh_frame. Stripping leaves those. */
+MUST_USE bool cfi_file_find_function(struct cfi_file *file, u64 address, u64 *start, u64 *size);
 void cfi_file_deinit(struct cfi_file *file);

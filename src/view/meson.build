@@ -1,4 +1,10 @@
 engine_sources += files(
+  'annotate.c',
+  'annotate_code.c',
+  'annotate_instructions.c',
+  'annotate_row.c',
+  'annotate_source.c',
+  'annotate_text.c',
   'archive.c',
   'dump_header.c',
   'dump_records.c',
@@ -27,6 +33,7 @@ engine_sources += files(
   'script_json.c',
   'script_text.c',
   'script_trace.c',
+  'source_files.c',
   'source_text.c',
   'tar.c',
 )

@@ -2,6 +2,7 @@
  * view: recordings and profiles as people and other tools read them.
  *
  *   report.h  perf report's tables and call graphs
+ *   annotate.h a function's source lines and instructions, with their samples
  *   script.h  perf script's text, and JSON
  *   dump.h    every record, the counts of records, and the header
  *   flame*.h  flame graphs and folded stacks
