@@ -1,12 +1,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "base/text.h"
+#include "cli/flame_file.h"
 #include "cli/profile_input.h"
 #include "cli/record_flags.h"
-#include "cli/result_file.h"
 #include "view/flame_profile.h"
 
 struct flame_job {
@@ -14,10 +13,7 @@ struct flame_job {
 	struct record_flags record;
 	const char *output, *title;
 	bool wants_frame_pointers;
-	struct flame_graph graph;
-	/* Prints each warning, and keeps it for the graph. */
-	struct warning_sink warnings;
-	pthread_mutex_t warnings_lock;
+	struct flame_file file;
 	struct out default_title;
 	int temporary_fd;
 	char *temporary_path;
@@ -27,25 +23,10 @@ static void flame_job_deinit(struct flame_job *job)
 {
 	profile_input_deinit(&job->input);
 	record_flags_deinit(&job->record);
-	flame_deinit(&job->graph);
+	flame_file_deinit(&job->file);
 	out_deinit(&job->default_title);
 	close_indirect(&job->temporary_fd);
 	free(job->temporary_path);
-}
-
-static void keep_warning(void *context, const char *message)
-{
-	struct flame_job *job = context;
-
-	warning(&cli_warnings, "%s", message);
-	pthread_mutex_lock(&job->warnings_lock);
-	warning_from(&cli_warnings, flame_add_warning(&job->graph, message));
-	pthread_mutex_unlock(&job->warnings_lock);
-}
-
-static bool has_suffix(const char *path, const char *suffix)
-{
-	return !strcasecmp(strrchr(path, '.') ?: "", suffix);
 }
 
 /* It has no name, so nothing is left behind however sonde ends. */
@@ -86,7 +67,7 @@ static struct sonde_error *record(struct flame_job *job, char **command)
 	struct record_result result;
 
 	options->command = *command ? command : NULL;
-	options->warnings = &job->warnings;
+	options->warnings = &job->file.warnings;
 	options->notes = &cli_notes;
 	if (job->input.event_name)
 		TRY(event_flag_parse(&job->record.events, TAKE(job->input.event_name)));
@@ -96,7 +77,8 @@ static struct sonde_error *record(struct flame_job *job, char **command)
 		cli_note("recording; Ctrl-C ends it");
 	TRY(record_run(options, &result));
 	if (result.exit_status)
-		warning(&job->warnings, "%s ended with status %d", *command, result.exit_status);
+		warning(&job->file.warnings, "%s ended with status %d", *command,
+			result.exit_status);
 	if (!result.samples)
 		return error_new(
 			"no samples: the target was idle, or ended too soon; try a higher -F");
@@ -105,50 +87,25 @@ static struct sonde_error *record(struct flame_job *job, char **command)
 	return NULL;
 }
 
-/* Threads that load files may still have warnings to add. */
-static struct sonde_error *write_graph(struct flame_job *job, struct out *out)
-{
-	bool is_svg = has_suffix(job->output, ".svg");
-
-	pthread_mutex_lock(&job->warnings_lock);
-
-	struct sonde_error *error = (is_svg ? flame_write_svg : flame_write_html)(&job->graph, out);
-
-	pthread_mutex_unlock(&job->warnings_lock);
-	return error;
-}
-
 static struct sonde_error *draw(struct flame_job *job)
 {
-	CLEANUP(result_file_deinit) struct result_file file = {0};
 	struct profile_input *input = &job->input;
 	struct flame_amount total = {0};
 
 	TRY(profile_input_read(input));
-	TRY(flame_add_profile(&job->graph, input->profile, input->event));
-	job->graph.title = job->title ?: input->session->reader->path;
-	TRY(result_file_open(&file, job->output, input_path(&input->flags), DEFFILEMODE));
-	TRY(error_wrap(write_graph(job, &file.out), "%s", file.path));
-	TRY(result_file_commit(&file));
-	vec_foreach(stack, &job->graph.stacks)
+	TRY(flame_add_profile(&job->file.graph, input->profile, input->event));
+	job->file.graph.title = job->title ?: input->session->reader->path;
+	TRY(flame_file_write(&job->file, input_path(&input->flags)));
+	vec_foreach(stack, &job->file.graph.stacks)
 		flame_amount_add(&total, stack->amount);
-	cli_note("wrote %s (%" PRIu64 " samples of %s)", file.path, total.samples,
-		 job->graph.event);
+	cli_note("wrote %s (%" PRIu64 " samples of %s)",
+		 strcmp(job->output, "-") ? job->output : "standard output", total.samples,
+		 job->file.graph.event);
 	return NULL;
-}
-
-/* Better to fail now than after a long recording. */
-static struct sonde_error *check_output(const char *path)
-{
-	CLEANUP(result_file_deinit) struct result_file file = {0};
-
-	return result_file_open(&file, path, NULL, DEFFILEMODE);
 }
 
 static struct sonde_error *record_and_draw(struct flame_job *job, char **command)
 {
-	TRY(flame_init(&job->graph));
-	TRY(check_output(job->output));
 	TRY(record(job, command));
 	return draw(job);
 }
@@ -158,7 +115,6 @@ static struct sonde_error *read_and_draw(struct flame_job *job)
 	const struct target_options *target = &job->record.options.target;
 	struct sample_filter *filter = &job->input.flags.session.filter;
 
-	TRY(flame_init(&job->graph));
 	if (target->pids)
 		TRY(filter_add_ids(&filter->pids, target->pids));
 	if (target->tids)
@@ -173,11 +129,10 @@ static int run_job(struct flame_job *job, char **command)
 	bool has_input = job->input.flags.session.path;
 	bool records =
 		*command || target->all_cpus || (!has_input && (target->pids || target->tids));
+	struct sonde_error *error = flame_file_check_name(job->output);
 
-	if (!has_suffix(job->output, ".svg") && !has_suffix(job->output, ".html") &&
-	    !has_suffix(job->output, ".htm") && strcmp(job->output, "-") != 0)
-		return cli_usage_error(&flame_command, "%s: the output must end in .html or .svg",
-				       job->output);
+	if (error)
+		return cli_usage_failure(&flame_command, error);
 	if (records && has_input)
 		return cli_usage_error(&flame_command, "give -i or something to record, not both");
 	if (*command && !strcmp(job->output, "-"))
@@ -196,7 +151,9 @@ static int run_job(struct flame_job *job, char **command)
 	if (!options->call_graph.mode)
 		options->call_graph.mode =
 			job->wants_frame_pointers ? CALL_GRAPH_FP : CALL_GRAPH_AUTO;
-	return cli_finish(records ? record_and_draw(job, command) : read_and_draw(job));
+	return cli_finish(flame_file_init(&job->file, job->output)
+				  ?: records ? record_and_draw(job, command)
+					     : read_and_draw(job));
 }
 
 static int run_flame(int argc, char **argv)
@@ -204,15 +161,13 @@ static int run_flame(int argc, char **argv)
 	CLEANUP(flame_job_deinit)
 	struct flame_job job = {
 		.output = "flame.html",
-		.warnings = {keep_warning, &job},
-		.warnings_lock = PTHREAD_MUTEX_INITIALIZER,
 		.temporary_fd = -1,
 	};
 	struct option_spec *reading = job.input.flags.options, *recording = job.record.table;
 
 	input_flags_init(&job.input.flags);
 	record_flags_init(&job.record);
-	job.input.flags.session.machine.search.warnings = &job.warnings;
+	job.input.flags.session.machine.search.warnings = &job.file.warnings;
 	*option_named(reading, "pid") = *option_named(recording, "pid");
 	*option_named(reading, "tid") = *option_named(recording, "tid");
 	option_named(reading, "pid")->help = "record these processes; with -i, show only them";

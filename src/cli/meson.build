@@ -4,6 +4,7 @@ cli_sources += files(
   'event_flag.c',
   'export.c',
   'flame.c',
+  'flame_file.c',
   'help.c',
   'input.c',
   'list.c',

@@ -4,12 +4,14 @@
 #include <libiberty/libiberty.h>
 #include <limits.h>
 
+#include "cli/flame_file.h"
 #include "cli/scripts.h"
+#include "trace/flames.h"
 
 struct flags {
 	struct trace_options options;
-	const char *program, *command, *output;
-	bool lists, is_dry_run, dumps, hides_warnings, shows_version, is_always_so;
+	const char *program, *command, *output, *flame;
+	bool folds, lists, is_dry_run, dumps, hides_warnings, shows_version, is_always_so;
 };
 
 struct keyword {
@@ -35,11 +37,14 @@ static struct sonde_error *look_up(const struct keyword *keywords, struct span w
 
 static struct sonde_error *parse_style(void *target, const char *word)
 {
-	static const struct keyword styles[] = {{"text", OUTPUT_TEXT}, {"json", OUTPUT_JSON}, {0}};
+	static const struct keyword styles[] = {
+		{"text", OUTPUT_TEXT}, {"json", OUTPUT_JSON}, {"folded", OUTPUT_TEXT}, {0}};
+	struct flags *flags = target;
 	int value = 0;
 
 	TRY(look_up(styles, span_of(word), &value));
-	*(enum output_style *)target = value;
+	flags->options.style = value;
+	flags->folds = !strcmp(word, "folded");
 	return NULL;
 }
 
@@ -129,6 +134,37 @@ static enum trace_goal goal_of(const struct flags *flags)
 	return flags->is_dry_run ? TRACE_ATTACH_ONLY : TRACE_RUN;
 }
 
+static struct sonde_error *run_with_flames(const struct flags *flags, struct trace_options options,
+					   int *status)
+{
+	CLEANUP(out_deinit) struct out folded = out_to_fd(options.output_fd);
+	CLEANUP(flame_file_deinit) struct flame_file file = {0};
+	CLEANUP(flames_deinit) struct flames flames = {0};
+
+	options.flames = &flames;
+	if (flags->folds) {
+		flames.folded = &folded;
+		options.output_fd = STDERR_FILENO;
+	}
+	if (flags->flame) {
+		TRY(flame_file_init(&file, flags->flame));
+		flames.graph = &file.graph;
+		file.graph.title = flags->program ?: options.script_name;
+		options.language.warnings = flags->hides_warnings ? NULL : &file.warnings;
+	}
+	TRY(trace_run(&options, status));
+	TRY(flames_finish(&flames, options.language.warnings));
+	if (!flags->flame || options.goal != TRACE_RUN)
+		return NULL;
+	if (!file.graph.stacks.count)
+		return error_new("%s: not written, since no stack was counted and printed",
+				 file.path);
+	TRY(flame_file_write(&file, NULL));
+	if (!options.is_quiet)
+		cli_note("wrote %s", file.path);
+	return NULL;
+}
+
 /* The operands are the script's file, unless -e gave it, and then its parameters. */
 static struct sonde_error *run_script(const struct flags *flags, struct trace_options options,
 				      int count, char **operands, int *status)
@@ -151,6 +187,8 @@ static struct sonde_error *run_script(const struct flags *flags, struct trace_op
 	options.goal = goal_of(flags);
 	options.verifier_log = options.is_verbose ? &errors : NULL;
 	options.dump = flags->dumps ? &dump : NULL;
+	if ((flags->folds || flags->flame) && !flags->lists)
+		return run_with_flames(flags, options, status);
 	return trace_run(&options, status);
 }
 
@@ -176,8 +214,12 @@ static int run_flags(struct flags *flags, int count, char **operands)
 	struct sonde_error *error = read_environment(&flags->options);
 	int status = EXIT_RESULT;
 
+	if (!error && flags->flame)
+		error = flame_file_check_name(flags->flame);
 	if (error)
 		return cli_usage_failure(&trace_command, error);
+	if (flags->flame && !strcmp(flags->flame, "-"))
+		return cli_usage_error(&trace_command, "--flame needs a file");
 	if (!flags->program && !count && !flags->lists)
 		return cli_usage_error(&trace_command, "give a script: -e PROGRAM, or a file");
 	if (command && flags->options.pid)
@@ -216,8 +258,11 @@ static int run(int argc, char **argv)
 		OPT_BOOL(
 			'v', NULL, &options->is_verbose,
 			"with -l, show arguments or a type's members;\notherwise the verifier's log"),
-		OPT_CALL('f', NULL, "FORMAT", parse_style, &options->style,
-			 "text (default) or json"),
+		OPT_CALL('f', NULL, "FORMAT", parse_style, &flags,
+			 "text (default), json, or folded: a line for each stack in\n"
+			 "a map's keys, with all else on standard error"),
+		OPT_STRING(0, "flame", "FILE", &flags.flame,
+			   "draw the maps that are keyed by stacks, as .html or .svg"),
 		OPT_STRING('o', NULL, "FILE", &flags.output, "write the output there"),
 		OPT_CALL('B', NULL, "MODE", parse_buffering, &options->buffering,
 			 "buffer output by line (default), full or none"),
@@ -255,8 +300,10 @@ const struct command trace_command = {
 	.description =
 		"Compiles a script to BPF and runs it until exit(), Ctrl-C, or the end of the\n"
 		"command or process. Then prints the script's maps.",
-	.examples = "sonde trace -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
-		    "sonde trace -e 'uprobe:libc:malloc { @ = hist(arg0); }' -c 'ls /'\n"
-		    "sonde trace -lv 'tracepoint:sched:*'",
+	.examples =
+		"sonde trace -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
+		"sonde trace -e 'uprobe:libc:malloc { @ = hist(arg0); }' -c 'ls /'\n"
+		"sonde trace -e 'profile:hz:99 { @[comm, kstack, ustack] = count(); }' --flame cpu.html\n"
+		"sonde trace -lv 'tracepoint:sched:*'",
 	.run = run,
 };

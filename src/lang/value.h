@@ -103,6 +103,14 @@ struct stack_trace {
 	u64 frames[STACK_MAX_FRAMES]; /* innermost first */
 };
 
+static inline bool value_contains(const struct value_type *type, enum value_kind kind)
+{
+	for (u32 i = 0; i < type->field_count; i++)
+		if (value_contains(type->fields[i].type, kind))
+			return true;
+	return type->kind == kind;
+}
+
 /* Whether a value is one u64, which a back end may keep in a register. */
 static inline bool value_is_word(const struct value_type *type)
 {

@@ -100,6 +100,7 @@ static void set_up_printer(struct live *live)
 		.style = live->options->style,
 		.out = &live->out,
 		.formats = live->formats,
+		.flames = live->options->flames,
 		.namer = symbolizer_as_namer(&live->symbolizer),
 		.warnings = live->warnings,
 		.is_terminal = isatty(live->options->output_fd),

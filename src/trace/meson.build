@@ -7,6 +7,7 @@ engine_sources += files(
   'find_types.c',
   'find_user.c',
   'finder.c',
+  'flames.c',
   'inbox.c',
   'listing.c',
   'live.c',

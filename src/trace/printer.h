@@ -27,8 +27,9 @@ struct named_stack {
 	bool is_cut;			  /* its outer frames are missing */
 };
 
-/* Stands in for the frames that a cut stack lacks. */
+/* These stand in for the frames that a cut stack lacks, and for a stack that is not known. */
 #define CUT_MARK "[cut]"
+#define LOST_MARK "[lost stack]"
 
 /* Names need last only until the next call. */
 struct namer {
@@ -46,6 +47,7 @@ struct printer {
 	struct out *out;
 	struct namer namer;
 	const struct sonde_tracefmt *formats; /* if the program has_records */
+	struct flames *flames;		      /* takes the maps that are keyed by stacks; or NULL */
 	const struct warning_sink *warnings;
 	bool is_terminal; /* printf's %s then passes no control sequences but colours */
 	/* What to add to a time of the script's to get nanoseconds since 1970. */

@@ -1,5 +1,7 @@
 #include "trace/table.h"
 
+#include "trace/flames.h"
+
 static bool may_read_alike(const struct value_type *type)
 {
 	for (u32 i = 0; i < type->field_count; i++)
@@ -129,7 +131,7 @@ static int compare_ply_buckets(const struct map *map, const u64 *a, const u64 *b
 	return order ? order : COMPARE(a[0], b[0]);
 }
 
-static bool result_is_signed(const struct map *map)
+bool result_is_signed(const struct map *map)
 {
 	return map->aggregation != AGGREGATE_COUNT && !map_is_histogram(map) &&
 	       map->value->is_signed;
@@ -178,6 +180,9 @@ void table_print(struct table *table, const struct action *action)
 
 	if (count)
 		qsort_r(table->rows.items, count, sizeof(*view.rows), compare_rows, table);
+	if (table->printer->flames &&
+	    flames_take(table->printer->flames, &view, action && action->reset))
+		return;
 	switch (table->printer->style) {
 	case OUTPUT_TEXT:
 		print_text_table(&view);

@@ -60,6 +60,8 @@ void print_ply_table(const struct table_view *view);
 
 void out_text_result(struct out *out, const struct table_view *view, const struct table_row *row);
 
+bool result_is_signed(const struct map *map);
+
 /* A result or a total of the view's map, divided. */
 void out_divided(struct out *out, const struct table_view *view, u64 value);
 

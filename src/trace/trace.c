@@ -1,6 +1,7 @@
 #include "trace/trace.h"
 
 #include "trace/features.h"
+#include "trace/flames.h"
 #include "trace/listing.h"
 #include "trace/live.h"
 
@@ -14,7 +15,8 @@ static struct sonde_error *compile(const struct trace_options *options, struct f
 	language.has_btf = btf_is_available(finder->btf);
 	language.has_command = options->command;
 	language.tells_sites_apart = has_cookies;
-	return lang_compile(options->script_name, options->script, &language, &host, program);
+	TRY(lang_compile(options->script_name, options->script, &language, &host, program));
+	return options->flames ? flames_begin(options->flames, *program) : NULL;
 }
 
 static struct sonde_error *list_handlers(const struct trace_options *options,

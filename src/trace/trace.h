@@ -8,6 +8,7 @@
  *   inbox.h       the records that they send
  *   symbolizer.h  names for addresses; processes.h follows what is mapped where
  *   printer.h     actions as text or JSON, and table.h maps; both serve any back end
+ *   flames.h      maps that are keyed by stacks, as flame graphs
  *
  * Everything in the kernel is held by a descriptor, so nothing outlasts the process.
  */
@@ -49,6 +50,7 @@ struct trace_options {
 	pid_t pid;	      /* or 0 */
 
 	enum output_style style;
+	struct flames *flames; /* or NULL; the caller finishes it after the run */
 	enum trace_buffering buffering;
 	int output_fd;
 	bool is_quiet;	    /* no "Attaching..." */

@@ -125,7 +125,7 @@ static void out_stack(struct out *out, struct printer *printer, const struct val
 	out_char(out, '\n');
 	if (!stack) {
 		out_repeat(out, ' ', indent);
-		out_string(out, "[lost stack]\n");
+		out_string(out, LOST_MARK "\n");
 		return;
 	}
 	vec_foreach(frame, &stack->frames)

@@ -73,6 +73,7 @@ struct flame_stack {
 struct flame_graph {
 	const char *title, *event; /* the caller's */
 	bool weighs_time;	   /* weights are nanoseconds, not counts of the event */
+	bool has_no_samples;	   /* weights are a script's values, of no known unit */
 	VEC(const char *) warnings;
 	VEC(struct flame_frame) frames;
 	VEC(struct flame_node) nodes;

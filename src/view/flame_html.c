@@ -86,6 +86,8 @@ static void write_data(struct out *out, const struct flame_graph *graph)
 	out_string(out, ",\"event\":");
 	write_string(out, graph->event);
 	out_printf(out, ",\"isTime\":%s,\n", graph->weighs_time ? "true" : "false");
+	if (graph->has_no_samples)
+		out_string(out, "\"hasNoSamples\":true,");
 	WRITE_ARRAY(out, "warnings", text, &graph->warnings, write_string(out, *text));
 	out_string(out, ",\n");
 	write_kinds(out);

@@ -132,6 +132,8 @@ static void write_fill(struct out *out, enum flame_kind kind, double shade)
 
 static void write_amount(const struct picture *picture, struct flame_amount amount)
 {
+	if (picture->graph->has_no_samples)
+		return out_unsigned(picture->out, amount.weight, 0);
 	out_printf(picture->out, "%" PRIu64 " sample%s, ", amount.samples,
 		   amount.samples == 1 ? "" : "s");
 	if (picture->graph->weighs_time)

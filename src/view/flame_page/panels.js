@@ -31,6 +31,7 @@ function counted(count, noun) {
 
 /** @param {PageData} data @param {number} weight */
 function describeWeight(data, weight) {
+  if (data.hasNoSamples) return weight.toLocaleString("en");
   if (!data.isTime) return counted(weight, "event");
 
   const [size, unit] = weight >= 1e9 ? [1e9, "s"] : [1e6, "ms"];
@@ -40,6 +41,7 @@ function describeWeight(data, weight) {
 
 /** @param {PageData} data @param {Amount} amount */
 function describeAmount(data, amount) {
+  if (data.hasNoSamples) return describeWeight(data, amount.weight);
   return `${counted(amount.samples, "sample")}, ${describeWeight(data, amount.weight)}`;
 }
 
@@ -48,7 +50,7 @@ function amountRow(profile, label, amount) {
   const cells = [
     percent(amount.weight, profile.whole.weight),
     describeWeight(profile.data, amount.weight),
-    counted(amount.samples, "sample"),
+    profile.data.hasNoSamples ? "" : counted(amount.samples, "sample"),
   ];
 
   return element("tr", "", element("th", "", label), ...cells.map((c) => element("td", "", c)));

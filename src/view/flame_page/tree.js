@@ -8,6 +8,7 @@
  * @property {string} title
  * @property {string} event
  * @property {boolean} isTime Whether weights are nanoseconds.
+ * @property {boolean} [hasNoSamples] Whether weights are a script's values, of no known unit.
  * @property {string[]} warnings
  * @property {Kind[]} kinds
  * @property {string[]} files

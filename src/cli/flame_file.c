@@ -1,0 +1,58 @@
+#include "cli/flame_file.h"
+
+#include "cli/result_file.h"
+
+static bool has_suffix(const char *path, const char *suffix)
+{
+	return !strcasecmp(strrchr(path, '.') ?: "", suffix);
+}
+
+struct sonde_error *flame_file_check_name(const char *path)
+{
+	if (has_suffix(path, ".svg") || has_suffix(path, ".html") || has_suffix(path, ".htm") ||
+	    !strcmp(path, "-"))
+		return NULL;
+	return error_new("%s: the output must end in .html or .svg", path);
+}
+
+static void keep_warning(void *context, const char *message)
+{
+	struct flame_file *file = context;
+
+	warning(&cli_warnings, "%s", message);
+	pthread_mutex_lock(&file->lock);
+	warning_from(&cli_warnings, flame_add_warning(&file->graph, message));
+	pthread_mutex_unlock(&file->lock);
+}
+
+struct sonde_error *flame_file_init(struct flame_file *file, const char *path)
+{
+	CLEANUP(result_file_deinit) struct result_file trial = {0};
+
+	*file = (struct flame_file){path, .warnings = {keep_warning, file},
+				    .lock = PTHREAD_MUTEX_INITIALIZER};
+	TRY(flame_init(&file->graph));
+	return result_file_open(&trial, path, NULL, DEFFILEMODE);
+}
+
+struct sonde_error *flame_file_write(struct flame_file *file, const char *input)
+{
+	CLEANUP(result_file_deinit) struct result_file result = {0};
+	bool is_svg = has_suffix(file->path, ".svg");
+
+	TRY(result_file_open(&result, file->path, input, DEFFILEMODE));
+	/* Threads that load files may still have warnings to add. */
+	pthread_mutex_lock(&file->lock);
+
+	struct sonde_error *error =
+		(is_svg ? flame_write_svg : flame_write_html)(&file->graph, &result.out);
+
+	pthread_mutex_unlock(&file->lock);
+	TRY(error_wrap(error, "%s", result.path));
+	return result_file_commit(&result);
+}
+
+void flame_file_deinit(struct flame_file *file)
+{
+	flame_deinit(&file->graph);
+}
