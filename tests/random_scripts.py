@@ -384,3 +384,44 @@ def ply_script(seed, count):
     body = "\n".join(statement.text for statement in statements)
     inputs, prefix = expressions.set_inputs(), expressions.prefix
     return f"BEGIN {{ {inputs}\n{body} clear({prefix}in); exit(0); }}", state.printed
+
+
+class EventClause(Clause):
+    """A clause on a tracepoint, whose fields and thread are among the operands. It has no model."""
+    EVENTS = {
+        "syscalls:sys_enter_pread64": (["args.fd", "args.count", "args.pos", "(uint64)args.buf"],
+                                       []),
+        "raw_syscalls:sys_enter": (["args.id", "args.args[1]", "args.args[args.id & 7]"], []),
+        "task:task_rename": (["args.oom_score_adj", "args.newcomm[1]"],
+                             ["args.oldcomm", "args.newcomm", "str(args.newcomm, 3)"]),
+        "sched:sched_process_exec": (["args.old_pid"], ["args.filename", "str(args.filename, 6)"]),
+    }
+
+    def __init__(self, seed):
+        super().__init__(seed, loops_over_maps=True)
+        self.event = self.random.choice(list(self.EVENTS))
+        self.numbers, self.texts = self.EVENTS[self.event]
+
+    def leaf(self):
+        if self.random.random() < .5:
+            return super().leaf()
+        return Piece(self.random.choice(self.numbers * 3 + ["pid", "tid", "cpu"]), None, INT64)
+
+    def string(self, depth=1):
+        # The kernel reports a new name before it sets it.
+        texts = self.texts + ["probe"] + ["comm"] * (self.event != "task:task_rename")
+        if self.random.random() < .5:
+            return super().string(depth)
+        return Piece(self.random.choice(texts), None)
+
+
+def event_script(seeds, predicate):
+    text = ""
+    for seed in seeds:
+        clause = EventClause(seed)
+        body = clause.block(depth=2, count=clause.random.randint(2, 10))
+        text += (f'BEGIN {{ {clause.set_inputs()} {clause.prefix}plain[0, ""] = 1; '
+                 f'{clause.prefix}text[0] = "t"; }}\n'
+                 f'tracepoint:{clause.event} /{predicate}/ {{ printf("seed {seed}\\n");\n'
+                 f'{body.text} }}\n')
+    return text

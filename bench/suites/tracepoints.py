@@ -1,6 +1,11 @@
-"""Printing tracepoint records: one at a time beside libtraceevent, and a recording beside perf."""
+"""Printing tracepoint records: one at a time beside libtraceevent, and a recording beside perf.
+
+Also a script over that recording, beside perf printing it and perf running Python over it.
+"""
 import filecmp
+import json
 import sys
+from collections import Counter
 from pathlib import Path
 
 import harness
@@ -24,6 +29,27 @@ def print_records() -> None:
                          "ns")
 
 
+def count_by_field(perf: Path, recording: Path, printed: Path) -> None:
+    """`printed` is perf's text of the recording."""
+    program = ("tracepoint:raw_syscalls:sys_enter, tracepoint:raw_syscalls:sys_exit "
+               "{ @calls[args.id] = count(); }")
+    ours: harness.Command = [SONDE, "trace", "-q", "-f", "json", "-i", recording, "-e", program]
+    in_python: harness.Command = ["perf", "script", "-i", recording, "-s",
+                                  ROOT / "bench/workloads/count_calls.py"]
+    with printed.open() as lines:
+        expected = Counter(line.split(": NR ")[1].split()[0] for line in lines if ": NR " in line)
+    harness.agree(json.loads(harness.run(ours).stdout)["data"]["@calls"] == expected,
+                  "the counts of sonde and of perf script")
+    harness.agree(json.loads(harness.run(in_python).stdout) == expected,
+                  "the counts of perf's Python and of perf script")
+    printing, python, counting = harness.measure([perf, "script", "-i", recording], in_python, ours,
+                                                 runs=3)
+    harness.show_speedup("trace -i, count 3M events by a field, beside perf script printing them",
+                         printing.wall, counting.wall, 15)
+    harness.show_speedup("the same, beside a Python script in Debian's perf", python.wall,
+                         counting.wall, 15)
+
+
 def script() -> None:
     perf, recording = harness.perf_6_12(), Path("tracepoints.data")
     # Each block is a read and a write, so four events.
@@ -36,6 +62,7 @@ def script() -> None:
     harness.agree(filecmp.cmp(texts[0], texts[1], shallow=False), f"{texts[0]} and {texts[1]}")
     peer, ours = harness.measure(*commands, runs=3)
     harness.show_speedup("script, 3M tracepoint events", peer.wall, ours.wall, 8)
+    count_by_field(perf, recording, texts[0])
     for path in (recording, *texts):
         path.unlink()
 

@@ -7,11 +7,11 @@
 #include "base/interner.h"
 #include "bpf/bpf.h"
 #include "bpf/routine.h"
+#include "lang/faults.h"
 #include "lang/ir.h"
 
 enum {
 	WORD = sizeof(u64),
-	LOOP_MAX_ROUNDS = 1 << 20,
 	SCRATCH_MAX_SIZE = 32768, /* the kernel's limit on a per-CPU value */
 };
 

@@ -159,8 +159,7 @@ static struct operand load_string(struct lowering *lo, const struct expr *expr, 
 
 	if (expr->must_be_whole)
 		fault_unless(lo, BPF_JNE, length, imm(expr->value + 1), expr->range,
-			     "a string reached the limit on length and may have been cut; raise "
-			     "max_strlen, or give str() a length");
+			     FAULT_LONG_STRING);
 	return at_least_one(code, length);
 }
 
@@ -180,7 +179,7 @@ static struct operand load_bytes(struct lowering *lo, const struct expr *expr, s
 
 	if (header && wanted.kind != OPERAND_IMMEDIATE)
 		fault_unless(lo, BPF_JLE, wanted, imm(expr->type->length), expr->range,
-			     "a buffer was cut at the limit on length; raise max_strlen");
+			     FAULT_LONG_BUFFER);
 
 	struct operand length = op_clamp(lo->code, wanted, expr->type->length);
 

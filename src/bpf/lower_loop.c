@@ -88,8 +88,7 @@ static void spend_round(struct lowering *lo, struct source_range range)
 	struct label allowed = op_new_label(code);
 
 	op_branch(code, BPF_JNE, left, imm(0), allowed);
-	count_fault(lo, range,
-		    "the loop was cut short: one run of a probe has 1048576 rounds in all");
+	count_fault(lo, range, FAULT_LONG_LOOP);
 	op_jump(code, lo->function->on_break);
 	op_label(code, allowed);
 	op_store(code, WORD, SCRATCH_FIELD(lo, rounds_left), op_alu(code, BPF_SUB, left, imm(1)));

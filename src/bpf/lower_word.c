@@ -128,14 +128,13 @@ struct operand divide_words(struct lowering *lo, enum binary_operator op, bool i
 static struct operand lower_division(struct lowering *lo, const struct expr *expr,
 				     struct operand left, struct operand right)
 {
-	static const char message[] = "division by zero gave 0";
 	struct routine *code = lo->code;
 	bool is_signed = expr->a->type->is_signed;
 
 	if (right.kind == OPERAND_IMMEDIATE && right.value)
 		return divide_words(lo, expr->op, is_signed, left, right);
 	if (right.kind == OPERAND_IMMEDIATE) {
-		count_fault(lo, expr->range, message);
+		count_fault(lo, expr->range, FAULT_DIVISION);
 		return imm(0);
 	}
 
@@ -147,7 +146,7 @@ static struct operand lower_division(struct lowering *lo, const struct expr *exp
 
 	op_jump(code, done);
 	op_label(code, by_zero);
-	count_fault(lo, expr->range, message);
+	count_fault(lo, expr->range, FAULT_DIVISION);
 	op_set(code, result, imm(0));
 	op_label(code, done);
 	return after_merge(lo, result);
@@ -184,7 +183,7 @@ static struct operand lower_bounded(struct lowering *lo, const struct expr *expr
 	struct label within = op_new_label(lo->code);
 
 	op_branch(lo->code, BPF_JLT, index, lower_word(lo, expr->b), within);
-	count_fault(lo, expr->range, "the index was out of range, and 0 was used instead");
+	count_fault(lo, expr->range, FAULT_INDEX);
 	op_set(lo->code, index, imm(0));
 	op_label(lo->code, within);
 	return after_merge(lo, index);

@@ -67,3 +67,21 @@ int find_register(enum arch arch, const char *name)
 				return position;
 	return -1;
 }
+
+int sampled_register(enum arch arch, int position)
+{
+	static const s8 x86_64[] = {23, 22, 21, 20, 6,	1, 19, 18, 17, 16, 0,
+				    2,	3,  4,	5,  -1, 8, 10, 9,  7,  11};
+	static const s8 x86_32[] = {1, 2, 3, 4, 5, 6, 0, 12, 13, 14, 15, -1, 8, 10, 9, 7, 11};
+
+	switch (arch) {
+	case ARCH_X86_64:
+		return x86_64[position];
+	case ARCH_I386:
+		return x86_32[position];
+	case ARCH_S390X:
+		return MAX(position - find_register(arch, "r0"), -1);
+	default:
+		return position;
+	}
+}

@@ -19,3 +19,6 @@ const struct calling_convention *calling_convention(enum arch arch, bool is_user
 
 /* By the kernel's name or the assembler's, at any width; "pc" and "sp" work everywhere. Or -1. */
 int find_register(enum arch arch, const char *name);
+
+/* The number that perf_event gives the register at a position, or -1 if it samples no such one. */
+int sampled_register(enum arch arch, int position);

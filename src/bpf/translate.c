@@ -55,6 +55,7 @@ static enum bpf_prog_type program_type(enum probe_kind kind)
 	case PROBE_INTERVAL:
 	case PROBE_SOFTWARE:
 	case PROBE_HARDWARE:
+	case PROBE_SAMPLE:
 		return BPF_PROG_TYPE_PERF_EVENT;
 	default:
 		return BPF_PROG_TYPE_KPROBE;

@@ -4,12 +4,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-static bool is_file_at(const struct stat *file, const char *path)
+struct sonde_error *result_spares_input(const char *path, const char *input)
 {
-	struct stat other;
+	struct stat ours, theirs;
 
-	return path && !stat(path, &other) && file->st_dev == other.st_dev &&
-	       file->st_ino == other.st_ino;
+	if (input && !stat(path, &ours) && !stat(input, &theirs) && ours.st_dev == theirs.st_dev &&
+	    ours.st_ino == theirs.st_ino)
+		return error_new("%s: the output would replace the recording", path);
+	return NULL;
 }
 
 static struct sonde_error *open_beside(struct result_file *file, mode_t mode)
@@ -31,11 +33,11 @@ struct sonde_error *result_file_open(struct result_file *file, const char *path,
 	bool exists = !stat(path, &status);
 
 	*file = (struct result_file){.path = path};
+	if (strcmp(path, "-") != 0)
+		TRY(result_spares_input(path, input));
 	if (!strcmp(path, "-")) {
 		file->path = "standard output";
 		file->out = out_to_fd(dup(STDOUT_FILENO));
-	} else if (exists && is_file_at(&status, input)) {
-		return error_new("%s: the output would replace the recording", path);
 	} else if (exists && !S_ISREG(status.st_mode)) {
 		file->out = out_to_fd(open(path, O_WRONLY | O_CLOEXEC));
 	} else {

@@ -16,3 +16,6 @@ MUST_USE struct sonde_error *result_file_open(struct result_file *file, const ch
 					      const char *input, mode_t mode);
 MUST_USE struct sonde_error *result_file_commit(struct result_file *file);
 void result_file_deinit(struct result_file *file);
+
+/* Fails if writing there would replace the recording `input`, which may be NULL. */
+MUST_USE struct sonde_error *result_spares_input(const char *path, const char *input);

@@ -5,11 +5,14 @@
 #include <limits.h>
 
 #include "cli/flame_file.h"
+#include "cli/input.h"
+#include "cli/result_file.h"
 #include "cli/scripts.h"
 #include "trace/flames.h"
 
 struct flags {
 	struct trace_options options;
+	struct input_flags *input;
 	const char *program, *command, *output, *flame;
 	bool folds, lists, is_dry_run, dumps, hides_warnings, shows_version, is_always_so;
 };
@@ -192,12 +195,39 @@ static struct sonde_error *run_script(const struct flags *flags, struct trace_op
 	return trace_run(&options, status);
 }
 
+static volatile sig_atomic_t interruptions;
+
+/* A run over a recording stops by itself, and prints its maps. A third signal ends it at once. */
+static void count_interruption(int number)
+{
+	if (++interruptions == 2)
+		signal(number, SIG_DFL);
+}
+
+static struct sonde_error *open_recording(const struct flags *flags, struct session **session)
+{
+	struct session_options *options = &flags->input->session;
+
+	options->reads_tracepoints = true;
+	options->machine.search.warnings = flags->options.language.warnings;
+	TRY(input_open(flags->input, false, session));
+	signal(SIGINT, count_interruption);
+	signal(SIGTERM, count_interruption);
+	return NULL;
+}
+
 static struct sonde_error *run_with_output(const struct flags *flags, struct trace_options options,
 					   int count, char **operands, int *status)
 {
+	AUTO(session) struct session *session = NULL;
 	AUTO_CLOSE int fd = -1;
 
+	if (flags->input->session.path)
+		TRY(open_recording(flags, &session));
+	options.recording = session;
+	options.interruptions = &interruptions;
 	if (flags->output) {
+		TRY(result_spares_input(flags->output, flags->input->session.path));
 		fd = open(flags->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
 		if (fd < 0)
 			return error_system(errno, "%s", flags->output);
@@ -206,6 +236,24 @@ static struct sonde_error *run_with_output(const struct flags *flags, struct tra
 	if (flags->lists && !flags->program && !(count && ends_with(operands[0], ".bt")))
 		return trace_list(&options, count ? operands[0] : "*");
 	return run_script(flags, options, count, operands, status);
+}
+
+/* NULL if the flags agree with the presence or absence of -i. */
+static const char *input_conflict(const struct flags *flags, int count, char **operands)
+{
+	const struct session_options *session = &flags->input->session;
+	const struct binary_search *search = &session->machine.search;
+
+	if (!session->path)
+		return session->filter.times.count || session->inlines || search->symfs ||
+				       search->vmlinux || search->kallsyms
+			       ? "--time, --inline, --symfs, --vmlinux and --kallsyms need -i"
+			       : NULL;
+	if (flags->command || flags->options.pid || flags->dumps)
+		return "-c, -p and -d cannot be used with -i";
+	if (!strcmp(session->path, "-") && !flags->program && count && !strcmp(operands[0], "-"))
+		return "the script and the recording cannot both be standard input";
+	return NULL;
 }
 
 static int run_flags(struct flags *flags, int count, char **operands)
@@ -222,6 +270,9 @@ static int run_flags(struct flags *flags, int count, char **operands)
 		return cli_usage_error(&trace_command, "--flame needs a file");
 	if (!flags->program && !count && !flags->lists)
 		return cli_usage_error(&trace_command, "give a script: -e PROGRAM, or a file");
+	if (input_conflict(flags, count, operands))
+		return cli_usage_error(&trace_command, "%s",
+				       input_conflict(flags, count, operands));
 	if (command && flags->options.pid)
 		return cli_usage_error(&trace_command, "-c and -p cannot be used together");
 	if (command && (!command[0] || !command[0][0]))
@@ -242,9 +293,22 @@ static struct sonde_error *parse_pid(void *target, const char *text)
 	return NULL;
 }
 
+/* One of report's flags, whose letter means something else here. */
+static struct option_spec borrowed(struct input_flags *input, const char *name)
+{
+	struct option_spec option = *option_named(input->options, name);
+
+	option.letter = 0;
+	return option;
+}
+
 static int run(int argc, char **argv)
 {
-	struct flags flags = {.options.output_fd = STDOUT_FILENO};
+	CLEANUP(input_flags_deinit) struct input_flags input;
+
+	input_flags_init(&input);
+
+	struct flags flags = {.options.output_fd = STDOUT_FILENO, .input = &input};
 	struct trace_options *options = &flags.options;
 	const struct option_spec table[] = {
 		OPT_STRING('e', NULL, "PROGRAM", &flags.program, "run this text, not a file"),
@@ -253,6 +317,8 @@ static int run(int argc, char **argv)
 		OPT_CALL(
 			'p', NULL, "PID", parse_pid, &options->pid,
 			"put uprobes and USDT probes in this process only,\nand stop when it ends"),
+		OPT_STRING('i', "input", "FILE", &input.session.path,
+			   "run over a recording, or - for a pipe; needs no privileges"),
 		OPT_BOOL('l', NULL, &flags.lists,
 			 "list the probes that match a pattern, or a script's"),
 		OPT_BOOL(
@@ -276,6 +342,11 @@ static int run(int argc, char **argv)
 		OPT_CALL(0, "no-feature", "LIST", parse_features, &options->unused_features,
 			 "do without kprobe_multi, uprobe_multi, ringbuf, cookies,\n"
 			 "atomics or callbacks"),
+		borrowed(&input, "time"),
+		borrowed(&input, "inline"),
+		borrowed(&input, "symfs"),
+		borrowed(&input, "vmlinux"),
+		borrowed(&input, "kallsyms"),
 		OPT_BOOL('k', NULL, &flags.is_always_so,
 			 "report failed reads and updates (always on)"),
 		OPT_BOOL(0, "usdt-file-activation", &flags.is_always_so,
@@ -299,11 +370,13 @@ const struct command trace_command = {
 		 "-l [-v] [PATTERN]",
 	.description =
 		"Compiles a script to BPF and runs it until exit(), Ctrl-C, or the end of the\n"
-		"command or process. Then prints the script's maps.",
+		"command or process. Then prints the script's maps. With -i, runs the same\n"
+		"script over the events of a recording.",
 	.examples =
 		"sonde trace -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
 		"sonde trace -e 'uprobe:libc:malloc { @ = hist(arg0); }' -c 'ls /'\n"
 		"sonde trace -e 'profile:hz:99 { @[comm, kstack, ustack] = count(); }' --flame cpu.html\n"
+		"sonde trace -i perf.data -e 'profile { @[comm, func] = count(); }'\n"
 		"sonde trace -lv 'tracepoint:sched:*'",
 	.run = run,
 };

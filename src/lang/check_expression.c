@@ -333,7 +333,7 @@ static const struct expr *check_node(struct checker *checker, const struct node 
 
 const struct expr *check_expr(struct checker *checker, const struct node *node)
 {
-	const struct expr *expr = find_source_value(checker, node) ?: check_node(checker, node);
+	const struct expr *expr = find_source_value(checker, node) ?: find_recorded_value(checker, node) ?: check_node(checker, node);
 	struct expr placed = *expr;
 
 	if (expr->range.start == node->range.start && expr->range.end == node->range.end)

@@ -36,7 +36,10 @@ static const struct expr *check_number_builtin(struct checker *checker, struct s
 	bool is_signed = entry->builtin == BUILTIN_MONOTONIC_TIME;
 
 	if (entry->builtin == BUILTIN_COMMAND_PID && !checker->compiler->options->has_command)
-		return reject(checker, range, "cpid needs a command: give one with -c");
+		return reject(checker, range, "cpid needs a command: %s",
+			      checker->compiler->options->is_recorded
+				      ? "record one, without -a or -C"
+				      : "give one with -c");
 	return ir_builtin(checker, range, entry->builtin,
 			  styled_type(checker->compiler, integer_type(entry->width, is_signed),
 				      entry->style));
@@ -110,8 +113,10 @@ static const struct expr *check_username(struct checker *checker, struct source_
 
 static const struct expr *check_caller(struct checker *checker, struct source_range range)
 {
+	/* A recorded sample says which space its address is in. */
 	return symbol_value(checker, check_register(checker, range, "pc"),
-			    probe_is_in_user_code(checker->handler->kind));
+			    probe_is_in_user_code(checker->handler->kind) ||
+				    checker->compiler->options->is_recorded);
 }
 
 /* The name of the site that fired, or of its function. */
@@ -198,6 +203,9 @@ const struct expr *check_name(struct checker *checker, const struct node *node)
 		return value;
 	if (scope_find_constant(compiler, node->name, &number))
 		return ir_constant(checker, node->range, s64_type(), number);
+	/* After the constants, which may have these everyday names too. */
+	if ((value = find_sample_value(checker, node)))
+		return value;
 	for (size_t i = 0; i < ARRAY_LEN(number_builtins); i++)
 		suggestion_offer(&suggestion, number_builtins[i].name);
 	for (size_t i = 0; i < ARRAY_LEN(other_builtins); i++)

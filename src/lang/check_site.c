@@ -274,6 +274,8 @@ const struct expr *check_numbered_argument(struct checker *checker, struct sourc
 {
 	enum probe_kind kind = checker->handler->kind;
 
+	if (kind == PROBE_USDT && current_site(checker)->format && !is_on_stack)
+		return check_recorded_operand(checker, range, number);
 	if (current_site(checker)->is_past_entry && !is_on_stack)
 		return check_moved_argument(checker, range, number);
 	if ((kind == PROBE_KPROBE || kind == PROBE_UPROBE) && !current_site(checker)->is_past_entry)
@@ -304,11 +306,15 @@ const struct expr *check_return_value(struct checker *checker, struct source_ran
 {
 	const struct type *prototype = current_site(checker)->prototype;
 	enum probe_kind kind = checker->handler->kind;
+	const struct value_type *type =
+		integer_type(word_size(checker->compiler), is_ply(checker->compiler));
 
-	if (kind == PROBE_KRETPROBE || kind == PROBE_URETPROBE)
-		return ir_builtin(
-			checker, range, BUILTIN_RETURN_VALUE,
-			integer_type(word_size(checker->compiler), is_ply(checker->compiler)));
+	if (kind == PROBE_KRETPROBE || kind == PROBE_URETPROBE) {
+		const struct expr *recorded = find_recorded_field(checker, range, "retval");
+
+		return recorded ? ir_convert(checker, as_integer(checker, recorded), type)
+				: ir_builtin(checker, range, BUILTIN_RETURN_VALUE, type);
+	}
 	if (kind != PROBE_FEXIT || !prototype)
 		return reject_here(checker, range, "retval",
 				   "; it needs kretprobe, uretprobe or fexit");

@@ -348,8 +348,7 @@ static const struct expr *check_path(const struct request *request, bool is_vari
 	return variable ? assemble(request, variable->type) : NULL;
 }
 
-/* The C text of a chain of members, constant indexes and `*` that starts at a variable; or NULL. */
-static const char *path_of(struct checker *checker, const struct node *node)
+const char *variable_path(struct checker *checker, const struct node *node)
 {
 	struct arena *arena = &checker->program->arena;
 	bool is_step = node->kind == NODE_MEMBER || node->kind == NODE_DEREFERENCE ||
@@ -359,7 +358,7 @@ static const char *path_of(struct checker *checker, const struct node *node)
 	if (node->kind == NODE_MEMBER && names_variables(node->a))
 		return node->name;
 
-	const char *base = is_step ? path_of(checker, node->a) : NULL;
+	const char *base = is_step ? variable_path(checker, node->a) : NULL;
 
 	if (!base)
 		return NULL;
@@ -392,7 +391,8 @@ static void require_parameter(struct checker *checker, const struct node *node)
 
 const struct expr *find_source_value(struct checker *checker, const struct node *node)
 {
-	const char *path = current_site(checker)->register_names ? path_of(checker, node) : NULL;
+	const char *path =
+		current_site(checker)->register_names ? variable_path(checker, node) : NULL;
 	const struct node *root = node;
 
 	if (!path)

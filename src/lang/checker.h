@@ -174,7 +174,17 @@ const struct expr *load_dynamic(struct checker *checker, struct source_range ran
 const struct expr *check_all_arguments(struct checker *checker, struct source_range range);
 const struct expr *check_fmt(struct checker *checker, const struct node *call);
 
+/* check_recorded.c. The functions that find give NULL for what is not theirs to check. */
+const struct expr *find_sample_value(struct checker *checker, const struct node *node);
+const struct expr *find_recorded_value(struct checker *checker, const struct node *node);
+const struct expr *find_recorded_field(struct checker *checker, struct source_range range,
+				       const char *name);
+const struct expr *check_recorded_operand(struct checker *checker, struct source_range range,
+					  u32 number);
+
 /* check_source.c */
+/* The C text of a chain of members, constant indexes and `*` that starts at a variable; or NULL. */
+const char *variable_path(struct checker *checker, const struct node *node);
 /* The value of args.a.b or vars.a[1], or NULL if it is for the general rules to check. */
 const struct expr *find_source_value(struct checker *checker, const struct node *node);
 /* NULL if the function has no such parameter. */

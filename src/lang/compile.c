@@ -84,6 +84,9 @@ static bool can_share_handler(const struct compiler *compiler, const struct clau
 	if (clause->uses_variables ||
 	    (clause->uses_arguments && (first->is_past_entry || other->is_past_entry)))
 		return false;
+	/* A recorded probe's `retval` is a field too. */
+	if (first->format && first->spec->kind != PROBE_TRACEPOINT)
+		return false;
 	switch (first->spec->kind) {
 	case PROBE_KPROBE:
 	case PROBE_KRETPROBE:
@@ -244,6 +247,15 @@ static void run_stages(struct compiler *compiler)
 		compiler->error = error_new("none of the script's probes exists");
 }
 
+static struct type_set types_for(const struct lang_options *options)
+{
+	if (options->is_recorded)
+		return type_set_for(options->word_size, options->is_big_endian);
+	return type_set_for(arch_word_size(options->arch),
+			    options->arch == ARCH_S390X ||
+				    (options->arch == HOST_ARCH && HOST_IS_BIG_ENDIAN));
+}
+
 struct sonde_error *lang_compile(const char *name, struct span text,
 				 const struct lang_options *options, const struct lang_host *host,
 				 struct program **result)
@@ -258,9 +270,7 @@ struct sonde_error *lang_compile(const char *name, struct span text,
 	text = span_without_bom(text);
 	program->source.name = compiler_string(&compiler, span_of(name));
 	program->source.text = (struct span){compiler_string(&compiler, text), text.length};
-	program->types = type_set_for(arch_word_size(options->arch),
-				      options->arch == ARCH_S390X ||
-					      (options->arch == HOST_ARCH && HOST_IS_BIG_ENDIAN));
+	program->types = types_for(options);
 	program->dialect = options->dialect;
 	program->arch = options->arch;
 	program->config = options->config;

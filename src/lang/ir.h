@@ -28,6 +28,10 @@ enum builtin {
 	BUILTIN_SITE_NAME, /* this and the next occur only in a handler with several sites */
 	BUILTIN_SITE_FUNCTION,
 	BUILTIN_RETURN_VALUE, /* from its register */
+	/* These occur only over a recording. */
+	BUILTIN_PERIOD,
+	BUILTIN_DATA_ADDRESS,
+	BUILTIN_WEIGHT,
 };
 
 enum expr_kind {
@@ -103,6 +107,11 @@ struct expr {
 		};
 	};
 };
+
+static inline bool expr_is_load(const struct expr *expr)
+{
+	return expr->kind >= EXPR_LOAD && expr->kind <= EXPR_LOAD_STRING_LIST;
+}
 
 enum statement_kind {
 	STATEMENT_ASSIGN,    /* variable = value */

@@ -7,6 +7,8 @@
  *   value.h      the types of values, and their layout in keys and records
  *   program.h    the result: handlers, maps and the actions that they ask of user space
  *   ir.h         the statements and expressions of a handler
+ *   walk.h       a visit to each of them
+ *   faults.h     what can go wrong as they run
  *   aggregate.h  the arithmetic of aggregations and histogram buckets
  *
  * The other headers are the stages' own: token.h, then syntax.h, then checker.h.
@@ -65,6 +67,9 @@ struct lang_options {
 	bool allows_unsafe;		/* system(), signal() */
 	/* A handler can learn which of its sites fired, so `probe` and `func` need not split it. */
 	bool tells_sites_apart;
+	/* The events come from a recording, of a machine with this word size and byte order. */
+	bool is_recorded, is_big_endian;
+	u8 word_size;
 	const struct warning_sink *warnings;
 };
 

@@ -252,12 +252,17 @@ static enum token_kind read_plain(struct lexer *lexer, bool probe_may_start)
 	if (initial == '$')
 		return read_dollar(lexer);
 	if (initial == '@' || is_name_character(initial)) {
-		lexer->at++;
+		const char *start = lexer->at++;
+
 		skip_name(lexer);
 		if (initial == '@' || isdigit((u8)initial))
 			return initial == '@' ? TOKEN_MAP : TOKEN_NUMBER;
-		if (!probe_may_start || !looking_at(lexer, ":"))
+		if (!probe_may_start)
 			return TOKEN_NAME;
+		if (!looking_at(lexer, ":"))
+			return span_is((struct span){start, lexer->at - start}, "profile")
+				       ? TOKEN_PROBE
+				       : TOKEN_NAME;
 		skip_probe(lexer, initial);
 		return TOKEN_PROBE;
 	}

@@ -10,6 +10,7 @@ engine_sources += files(
   'check_memory.c',
   'check_name.c',
   'check_record.c',
+  'check_recorded.c',
   'check_site.c',
   'check_source.c',
   'check_statement.c',
@@ -32,4 +33,5 @@ engine_sources += files(
   'site.c',
   'source.c',
   'value_types.c',
+  'walk.c',
 )

@@ -402,6 +402,8 @@ void preprocess(struct compiler *compiler, struct token_list *tokens)
 		predefine(&pp, arch_macros[compiler->options->arch]);
 		if (compiler->options->has_btf)
 			predefine(&pp, "BPFTRACE_HAVE_BTF");
+		if (compiler->options->is_recorded)
+			predefine(&pp, "SONDE_RECORDING");
 	}
 	read_script(&pp, tokens);
 	vec_foreach(macro, &pp.macros)

@@ -29,6 +29,7 @@ static const struct provider {
 	{"usdt", "U", PROBE_USDT},
 	{"software", "s", PROBE_SOFTWARE},
 	{"hardware", "h", PROBE_HARDWARE},
+	{"sample", "", PROBE_SAMPLE},
 	{"BEGIN", "", PROBE_BEGIN},
 	{"END", "", PROBE_END},
 };
@@ -269,8 +270,12 @@ struct sonde_error *probe_spec_parse(struct arena *arena, enum dialect dialect, 
 	case PROBE_USDT:
 		return parse_usdt(spec, rest);
 	case PROBE_PROFILE:
+		return strchr(spec->text, ':') ? parse_timer(spec, rest) : NULL;
 	case PROBE_INTERVAL:
 		return parse_timer(spec, rest);
+	case PROBE_SAMPLE:
+		spec->name = split_parts(rest, 1).items[0];
+		return *rest ? NULL : expected(spec, "EVENT");
 	case PROBE_SOFTWARE:
 	case PROBE_HARDWARE:
 		return parse_counter(spec, rest);

@@ -20,6 +20,7 @@ enum probe_kind {
 	PROBE_INTERVAL,
 	PROBE_SOFTWARE,
 	PROBE_HARDWARE,
+	PROBE_SAMPLE,
 };
 
 /* "kprobe", "BEGIN" and so on. */
@@ -42,16 +43,17 @@ struct probe_spec {
 	const char *line;     /* the digits of a source line, within the function or file `name` */
 	bool wants_variables; /* the clause has args or vars */
 	u64 offset;	      /* from the function, or the address if there is no name */
-	u64 frequency;	      /* of a timer, in Hz; else it has a period */
-	u64 period;	      /* in nanoseconds for a timer, in events for a counter */
-	int cpu;	      /* the one CPU of a profile, or -1 */
+	u64 frequency; /* of a timer, in Hz; else it has a period, unless it is a bare `profile` */
+	u64 period;    /* in nanoseconds for a timer, in events for a counter */
+	int cpu;       /* the one CPU of a profile, or -1 */
 };
 
 struct site {
 	const struct probe_spec *spec; /* set by the compiler */
 	const char *name;	       /* what `probe` gives: "kprobe:vfs_read" */
 	const char *function;	       /* what `func` gives; NULL if only the address can tell */
-	const struct trace_format *format; /* of a tracepoint */
+	const struct trace_format *format; /* of a tracepoint, or of a recorded probe */
+	u64 period;			   /* of a live timer or counter */
 	/* Of fentry and fexit. Of a raw tracepoint if known, without the leading `void *`. */
 	const struct type *prototype;
 	const char *usdt_arguments; /* as in the note: "-4@%edi 8@-8(%rbp)" */

@@ -7,8 +7,8 @@
 #include "tracefmt/field_text.h"
 #include "tracefmt/tracing_data.h"
 
-static struct sonde_symbol look_up(struct machine *machine, u64 address,
-				   enum sonde_text_style style)
+struct sonde_symbol machine_kernel_symbol(struct machine *machine, u64 address,
+					  enum sonde_text_style style)
 {
 	struct sonde_symbol found = {0}, listed;
 	u32 number;
@@ -45,8 +45,9 @@ static bool find_symbol(void *context, uint64_t address, enum sonde_text_style s
 
 	if (unlikely(entry->address != address || entry->kernel_version != version ||
 		     entry->style != style))
-		*entry = (struct symbol_cache_entry){address, version, style,
-						     look_up(tracepoints->machine, address, style)};
+		*entry = (struct symbol_cache_entry){
+			address, version, style,
+			machine_kernel_symbol(tracepoints->machine, address, style)};
 	*symbol = entry->symbol;
 	return symbol->name;
 }

@@ -35,6 +35,10 @@ struct tracepoints {
 MUST_USE struct sonde_error *tracepoints_load(struct tracepoints *tracepoints);
 void tracepoints_deinit(struct tracepoints *tracepoints);
 
+/* Of code or data. It has no name if there is none. */
+struct sonde_symbol machine_kernel_symbol(struct machine *machine, u64 address,
+					  enum sonde_text_style style);
+
 /* The rest need the event to be loaded. */
 
 static inline const struct sonde_tracepoint *tracepoints_find(const struct tracepoints *tracepoints,

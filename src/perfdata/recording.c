@@ -251,3 +251,14 @@ void recording_deinit(struct recording *recording)
 	interner_deinit(&recording->build_id_paths);
 	arena_deinit(&recording->arena);
 }
+
+u64 recording_time_of_day(const struct recording *recording, u64 time)
+{
+	struct cursor clock = recording_feature(recording, FEATURE_CLOCK_DATA);
+
+	cursor_take(&clock, 2 * sizeof(u32)); /* the version and the clock's id */
+
+	u64 time_of_day = cursor_u64(&clock);
+
+	return time_of_day + time - cursor_u64(&clock);
+}

@@ -60,3 +60,6 @@ static inline struct cursor recording_feature(const struct recording *recording,
 
 /* A length, then that many bytes with a string at their start. "" on failure. */
 const char *feature_string(struct cursor *cursor);
+
+/* A time of the recording's clock, in nanoseconds since 1970. It needs FEATURE_CLOCK_DATA. */
+u64 recording_time_of_day(const struct recording *recording, u64 time);

@@ -85,25 +85,34 @@ static struct sonde_error *search_program(struct finder *finder, const struct pr
 	return NULL;
 }
 
-struct sonde_error *find_named_type(void *context, const struct probe_spec *spec, const char *name,
-				    const struct type **type)
+enum type_kind take_type_keyword(const char **name)
 {
 	static const struct {
 		const char *prefix;
 		enum type_kind kind;
-		u16 tag;
-	} kinds[] = {{"struct ", TYPE_STRUCT, DW_TAG_structure_type},
-		     {"union ", TYPE_UNION, DW_TAG_structure_type},
-		     {"enum ", TYPE_ENUM, DW_TAG_enumeration_type},
-		     {"", TYPE_TYPEDEF, DW_TAG_typedef}};
-	struct finder *finder = context;
+	} kinds[] = {{"struct ", TYPE_STRUCT},
+		     {"union ", TYPE_UNION},
+		     {"enum ", TYPE_ENUM},
+		     {"", TYPE_TYPEDEF}};
 	size_t i = 0;
 
-	while (!starts_with(name, kinds[i].prefix))
+	while (!starts_with(*name, kinds[i].prefix))
 		i++;
-	name += strlen(kinds[i].prefix);
-	TRY(search_program(finder, spec, kinds[i].tag, name, type));
-	return *type ? NULL : btf_find_type(finder->btf, kinds[i].kind, name, type);
+	*name += strlen(kinds[i].prefix);
+	return kinds[i].kind;
+}
+
+struct sonde_error *find_named_type(void *context, const struct probe_spec *spec, const char *name,
+				    const struct type **type)
+{
+	struct finder *finder = context;
+	enum type_kind kind = take_type_keyword(&name);
+	u16 tag = kind == TYPE_ENUM	 ? DW_TAG_enumeration_type
+		  : kind == TYPE_TYPEDEF ? DW_TAG_typedef
+					 : DW_TAG_structure_type;
+
+	TRY(search_program(finder, spec, tag, name, type));
+	return *type ? NULL : btf_find_type(finder->btf, kind, name, type);
 }
 
 struct sonde_error *find_named_enumerator(void *context, const struct probe_spec *spec,

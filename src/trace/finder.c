@@ -12,7 +12,8 @@
 #include "probe/target.h"
 
 enum {
-	SITES_MAX = 1 << 20
+	SITES_MAX = 1 << 20,
+	DEFAULT_PROFILE_HZ = 999,
 };
 
 /* bpftrace's events, the names that perf knows them by, and its default periods. */
@@ -120,10 +121,12 @@ static struct sonde_error *find_timer(const struct site_search *search)
 	struct site *site = add_site(search, "%s", rest ? rest + 1 : "");
 
 	TRY_ALLOC(site);
+	site->name = rest ? site->name : spec->text;
+	site->period = spec->period ?: NS_PER_SECOND / (spec->frequency ?: DEFAULT_PROFILE_HZ);
 	attachment_of(site)->counter = (struct perf_event_attr){
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = spec->frequency ? NS_PER_SECOND / spec->frequency : spec->period,
+		.sample_period = site->period,
 	};
 	return NULL;
 }
@@ -133,13 +136,15 @@ static struct sonde_error *add_counter(const struct site_search *search, const c
 {
 	u64 period = search->spec->period;
 	struct site *site = period ? add_site(search, "%s:%" PRIu64, name, period)
-				   : add_site(search, "%s:", name);
+				   : add_site(search, "%s%s", name,
+					      search->spec->kind == PROBE_SAMPLE ? "" : ":");
 
 	TRY_ALLOC(site);
+	site->period = period ?: default_period;
 	attachment_of(site)->counter = (struct perf_event_attr){
 		.type = event->type,
 		.config = event->config,
-		.sample_period = period ? period : default_period,
+		.sample_period = site->period,
 	};
 	return NULL;
 }
@@ -155,7 +160,7 @@ static struct sonde_error *find_counters(const struct site_search *search)
 		const struct counter_event *known = &counter_events[i];
 		bool is_alias = known->alias && !strcmp(known->alias, spec->name);
 
-		if (known->kind != spec->kind)
+		if (known->kind != spec->kind && spec->kind != PROBE_SAMPLE)
 			continue;
 		suggestion_offer(&suggestion, known->name);
 		if ((is_alias || glob_matches(spec->name, known->name)) &&
@@ -165,6 +170,10 @@ static struct sonde_error *find_counters(const struct site_search *search)
 	}
 	if (search->sites->count > before)
 		return NULL;
+	if (spec->kind == PROBE_SAMPLE)
+		return error_new("only a software or hardware event can be sampled live; record "
+				 "'%s', and run the script with -i%s",
+				 spec->name, suggestion_text(&suggestion).text);
 	return error_new("there is no %s event '%s'%s", probe_kind_name(spec->kind), spec->name,
 			 suggestion_text(&suggestion).text);
 }
@@ -196,6 +205,7 @@ static struct sonde_error *find_sites_of_kind(const struct site_search *search)
 		return find_timer(search);
 	case PROBE_SOFTWARE:
 	case PROBE_HARDWARE:
+	case PROBE_SAMPLE:
 		return find_counters(search);
 	default:
 		return error_new("%s is no place in a running system", search->spec->text);

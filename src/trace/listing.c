@@ -4,7 +4,7 @@
 
 #include "base/escape.h"
 #include "trace/finder.h"
-#include "trace/trace.h"
+#include "trace/replay.h"
 #include "tracefmt/format.h"
 
 #define INDENT "    "
@@ -275,6 +275,8 @@ struct sonde_error *trace_list(const struct trace_options *options, const char *
 	CLEANUP(out_deinit) struct out out = out_to_fd(options->output_fd);
 	CLEANUP(finder_deinit) struct finder finder = {0};
 
+	if (options->recording)
+		return replay_list(options, pattern);
 	TRY(finder_init(&finder, options));
 	finder.is_listing = true;
 	finder.wants_names_only = !options->is_verbose;
@@ -291,5 +293,16 @@ struct sonde_error *trace_list(const struct trace_options *options, const char *
 		return out_flush(&out);
 	}
 	TRY(list_sites(&finder, &out, pattern, options->is_verbose));
+	return out_flush(&out);
+}
+
+struct sonde_error *list_handlers(const struct trace_options *options,
+				  const struct program *program)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(options->output_fd);
+
+	vec_foreach(handler, &program->handlers)
+		for (u32 i = 0; i < handler->site_count; i++)
+			out_site(&out, &handler->sites[i], options->is_verbose);
 	return out_flush(&out);
 }

@@ -195,6 +195,7 @@ static struct sonde_error *hook_site(const struct job *job, const struct site *s
 	case PROBE_INTERVAL:
 	case PROBE_SOFTWARE:
 	case PROBE_HARDWARE:
+	case PROBE_SAMPLE:
 		return hook_counters(job->probes, program, site);
 	default:
 		return hook_probe(job, program, site);

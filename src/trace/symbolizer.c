@@ -79,7 +79,7 @@ static bool name_stack(void *context, u64 id, struct named_stack *stack)
 
 struct namer symbolizer_as_namer(struct symbolizer *symbolizer)
 {
-	return (struct namer){symbolizer, kernel_symbol, user_symbol, name_stack};
+	return (struct namer){symbolizer, kernel_symbol, user_symbol, .stack = name_stack};
 }
 
 void symbolizer_deinit(struct symbolizer *symbolizer)

@@ -4,6 +4,7 @@
 #include "trace/flames.h"
 #include "trace/listing.h"
 #include "trace/live.h"
+#include "trace/replay.h"
 
 static struct sonde_error *compile(const struct trace_options *options, struct finder *finder,
 				   bool has_cookies, struct program **program)
@@ -19,17 +20,6 @@ static struct sonde_error *compile(const struct trace_options *options, struct f
 	return options->flames ? flames_begin(options->flames, *program) : NULL;
 }
 
-static struct sonde_error *list_handlers(const struct trace_options *options,
-					 const struct program *program)
-{
-	CLEANUP(out_deinit) struct out out = out_to_fd(options->output_fd);
-
-	vec_foreach(handler, &program->handlers)
-		for (u32 i = 0; i < handler->site_count; i++)
-			out_site(&out, &handler->sites[i], options->is_verbose);
-	return out_flush(&out);
-}
-
 struct sonde_error *trace_run(const struct trace_options *options, int *status)
 {
 	bool uses_kernel = options->goal == TRACE_RUN || options->goal == TRACE_ATTACH_ONLY;
@@ -39,6 +29,8 @@ struct sonde_error *trace_run(const struct trace_options *options, int *status)
 	bool has_cookies = true;
 
 	*status = 0;
+	if (options->recording)
+		return replay_run(options, status);
 	TRY(finder_init(&finder, options));
 	if (uses_kernel)
 		TRY(features_begin(options->unused_features, &has_cookies));

@@ -1,5 +1,5 @@
 /*
- * trace: runs a script on this machine, and prints what it produces.
+ * trace: runs a script on this machine or over a recording, and prints what it produces.
  *
  *   finder.h      probe names -> sites; types and addresses for the compiler
  *   features.h    what this kernel's BPF can do
@@ -7,12 +7,15 @@
  *   probes.h      its programs, loaded and attached
  *   inbox.h       the records that they send
  *   symbolizer.h  names for addresses; processes.h follows what is mapped where
+ *   replay.h      a run over a recording, which needs none of the above
  *   printer.h     actions as text or JSON, and table.h maps; both serve any back end
  *   flames.h      maps that are keyed by stacks, as flame graphs
  *
  * Everything in the kernel is held by a descriptor, so nothing outlasts the process.
  */
 #pragma once
+
+#include <signal.h>
 
 #include "lang/lang.h"
 #include "trace/printer.h"
@@ -48,6 +51,11 @@ struct trace_options {
 
 	char *const *command; /* ends in NULL; or NULL */
 	pid_t pid;	      /* or 0 */
+
+	/* Unless NULL, the events are this session's. It must be unread, and read tracepoints. */
+	struct session *recording;
+	/* How often the user has asked to stop reading it; may be NULL. */
+	const volatile sig_atomic_t *interruptions;
 
 	enum output_style style;
 	struct flames *flames; /* or NULL; the caller finishes it after the run */

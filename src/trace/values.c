@@ -138,27 +138,31 @@ static void out_stack(struct out *out, struct printer *printer, const struct val
 	out_string(out, type->stack_style == STACK_STYLE_PERF ? "\t" CUT_MARK "\n" : CUT_MARK "\n");
 }
 
-static const char *find_user_name(struct arena *arena, u64 uid)
+static const char *find_user_name(struct printer *printer, u64 uid)
 {
+	struct arena *arena = &printer->arena;
 	struct user user;
 
 	return user_find_by_id(uid, &user) ? arena_strdup(arena, user.name)
 					   : arena_printf(arena, "%" PRIu64, uid);
 }
 
-static const char *find_cgroup_path(struct arena *arena, u64 id)
+static const char *find_cgroup_path(struct printer *printer, u64 id)
 {
-	AUTO_FREE char *path = cgroup_path_of(id);
+	const struct namer *namer = &printer->namer;
+	struct arena *arena = &printer->arena;
+	AUTO_FREE char *path =
+		namer->cgroup_path ? namer->cgroup_path(namer->context, id) : cgroup_path_of(id);
 
 	return path ? arena_printf(arena, "unified:%s", path) : arena_printf(arena, "%" PRIu64, id);
 }
 
 static void out_cached_name(struct out *out, struct printer *printer, struct intmap *cache, u64 id,
-			    const char *(*find)(struct arena *, u64))
+			    const char *(*find)(struct printer *, u64))
 {
 	const char *name = intmap_get_pointer(cache, id);
 
-	if (!name && (name = find(&printer->arena, id)) && !intmap_put_pointer(cache, id, name))
+	if (!name && (name = find(printer, id)) && !intmap_put_pointer(cache, id, name))
 		name = NULL;
 	if (name)
 		out_printable(out, name, strlen(name));
@@ -188,31 +192,37 @@ static void out_timestamp(struct out *out, const struct printer *printer, const 
 			      value.nanoseconds + printer->boot_clock_offset);
 }
 
-static void out_object(struct out *out, const struct type *type, struct bytes data, bool as_json);
+struct object_style {
+	bool is_json;
+	bool is_big_endian; /* the machine that the object was copied from */
+};
+
+static void out_object(struct out *out, const struct type *type, struct bytes data,
+		       struct object_style style);
 
 static void out_member(struct out *out, const struct type_member *member, struct bytes record,
-		       bool as_json)
+		       struct object_style style)
 {
 	const struct type *type = type_resolve(member->type);
 	u64 offset = member->bit_offset / 8, value;
 
 	if (type_is_integer(type) || type_is_pointer(type)) {
-		if (!type_member_read(member, record, HOST_IS_BIG_ENDIAN, &value))
+		if (!type_member_read(member, record, style.is_big_endian, &value))
 			out_string(out, "null");
-		else if (type_is_pointer(type) && !as_json)
+		else if (type_is_pointer(type) && !style.is_json)
 			out_printf(out, "0x%" PRIx64, value);
 		else
 			out_integer(out, value, type->is_signed);
 	} else if (offset > record.size || type->size > record.size - offset) {
 		out_string(out, "null");
 	} else {
-		out_object(out, type, (struct bytes){record.data + offset, type->size}, as_json);
+		out_object(out, type, (struct bytes){record.data + offset, type->size}, style);
 	}
 }
 
 /* The members of anonymous members are shown as the struct's own. Gives whether any was shown. */
-static bool out_members(struct out *out, const struct type *type, struct bytes data, bool as_json,
-			bool follows)
+static bool out_members(struct out *out, const struct type *type, struct bytes data,
+			struct object_style style, bool follows)
 {
 	sonde_error_free(type_complete(type));
 	for (const struct type_member *member = type->members; member < type->members + type->count;
@@ -221,44 +231,48 @@ static bool out_members(struct out *out, const struct type *type, struct bytes d
 
 		if (member->name) {
 			out_string(out, follows ? ", " : "");
-			out_printf(out, as_json ? "\"%s\": " : ".%s = ", member->name);
-			out_member(out, member, data, as_json);
+			out_printf(out, style.is_json ? "\"%s\": " : ".%s = ", member->name);
+			out_member(out, member, data, style);
 			follows = true;
 		} else if (type_is_record(member->type)) {
 			follows =
 				out_members(out, type_resolve(member->type),
 					    (struct bytes){data.data + offset, data.size - offset},
-					    as_json, follows);
+					    style, follows);
 		}
 	}
 	return follows;
 }
 
-static void out_float(struct out *out, struct bytes data, bool as_json)
+static void out_float(struct out *out, struct bytes data, struct object_style style)
 {
 	double value = __builtin_nan("");
+	struct trace_abi abi = {.big_endian = style.is_big_endian};
 	float narrow;
 
 	if (data.size == sizeof(narrow)) {
-		memcpy(&narrow, data.data, sizeof(narrow));
+		memcpy(&narrow, &(u32){trace_load(abi, data.data, sizeof(narrow), false)},
+		       sizeof(narrow));
 		value = narrow;
 	} else if (data.size == sizeof(value)) {
-		memcpy(&value, data.data, sizeof(value));
+		memcpy(&value, &(u64){trace_load(abi, data.data, sizeof(value), false)},
+		       sizeof(value));
 	}
-	if (as_json && !__builtin_isfinite(value))
+	if (style.is_json && !__builtin_isfinite(value))
 		out_string(out, "null");
 	else
 		out_printf(out, "%g", value);
 }
 
-static void out_object(struct out *out, const struct type *type, struct bytes data, bool as_json)
+static void out_object(struct out *out, const struct type *type, struct bytes data,
+		       struct object_style style)
 {
 	type = type_resolve(type);
 	if (type_is_text(type)) {
 		struct span text = {(const char *)data.data,
 				    strnlen((const char *)data.data, data.size)};
 
-		if (as_json)
+		if (style.is_json)
 			out_json_string(out, text.text, text.length);
 		else
 			out_traced_text(out, text);
@@ -269,16 +283,23 @@ static void out_object(struct out *out, const struct type *type, struct bytes da
 						      .bit_offset = i * type->target->size * 8};
 
 			out_string(out, i ? "," : "");
-			out_member(out, &element, data, as_json);
+			out_member(out, &element, data, style);
 		}
 		out_char(out, ']');
 	} else if (type_is_record(type)) {
 		out_string(out, "{ ");
-		out_members(out, type, data, as_json, false);
+		out_members(out, type, data, style, false);
 		out_string(out, " }");
 	} else {
-		out_float(out, data, as_json);
+		out_float(out, data, style);
 	}
+}
+
+static void out_copied_object(struct out *out, const struct printer *printer,
+			      const struct value_type *type, const u8 *data, bool is_json)
+{
+	out_object(out, type->c_type, (struct bytes){data, MIN(type->c_type->size, type->size)},
+		   (struct object_style){is_json, printer->program->types.big_endian});
 }
 
 static void out_named(struct out *out, const struct namer *namer, enum value_kind kind,
@@ -348,8 +369,7 @@ void out_value(struct out *out, struct printer *printer, const struct value_type
 		out_buffer(out, type, data, 0);
 		break;
 	case VALUE_OBJECT:
-		out_object(out, type->c_type,
-			   (struct bytes){data, MIN(type->c_type->size, type->size)}, false);
+		out_copied_object(out, printer, type, data, false);
 		break;
 	case VALUE_TUPLE:
 		out_tuple(out, printer, type, data, indent);
@@ -396,8 +416,7 @@ void out_json_value(struct out *out, struct printer *printer, const struct value
 		out_integer(out, load_u64(data), type->kind == VALUE_INTEGER && type->is_signed);
 		return;
 	case VALUE_OBJECT:
-		out_object(out, type->c_type,
-			   (struct bytes){data, MIN(type->c_type->size, type->size)}, true);
+		out_copied_object(out, printer, type, data, true);
 		return;
 	case VALUE_TUPLE:
 		out_char(out, '[');

@@ -29,18 +29,6 @@ u64 script_time(struct script_printer *printer, u64 time)
 	return time - origin;
 }
 
-u64 script_time_of_day(const struct script_printer *printer, u64 time)
-{
-	struct cursor clock =
-		recording_feature(session_recording(printer->session), FEATURE_CLOCK_DATA);
-
-	cursor_take(&clock, 2 * sizeof(u32)); /* the version and the clock's id */
-
-	u64 time_of_day = cursor_u64(&clock);
-
-	return time_of_day + time - cursor_u64(&clock);
-}
-
 static bool is_same_style(const struct frame_style *a, const struct frame_style *b)
 {
 	return a->fields == b->fields && a->is_stack == b->is_stack &&

@@ -66,7 +66,10 @@ static void print_start(struct script_printer *printer, u64 fields, const struct
 	print_id(fields & FIELD(CPU), "cpu", sample->cpu, out);
 	print_number(fields & FIELD(MISC), "misc", sample->misc, out);
 	if (fields & FIELD(TOD))
-		print_number(true, "tod", script_time_of_day(printer, sample->time), out);
+		print_number(
+			true, "tod",
+			recording_time_of_day(session_recording(printer->session), sample->time),
+			out);
 	if (fields & FIELD(TIME))
 		print_number(true, "time", script_time(printer, sample->time), out);
 }

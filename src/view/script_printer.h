@@ -48,7 +48,6 @@ struct script_printer {
 
 /* The time as the options count it. */
 u64 script_time(struct script_printer *printer, u64 time);
-u64 script_time_of_day(const struct script_printer *printer, u64 time);
 
 /* These leave gaps for the current sample's address, and for the frames of session->stack. */
 MUST_USE struct sonde_error *script_add_leaf(struct script_printer *printer,

@@ -71,8 +71,9 @@ static inline void print_start(struct script_printer *printer, const struct even
 	if (unlikely(fields & FIELD(MISC)))
 		print_misc(&printer->session->stream.item.record, out);
 	if (unlikely(fields & FIELD(TOD))) {
-		print_time_of_day(script_time_of_day(printer, sample->time), shows_nanoseconds,
-				  out);
+		print_time_of_day(
+			recording_time_of_day(session_recording(printer->session), sample->time),
+			shows_nanoseconds, out);
 		out_char(out, ' ');
 	}
 	if (fields & FIELD(TIME)) {

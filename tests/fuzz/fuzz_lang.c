@@ -1,8 +1,17 @@
-/* A script, through the compiler and the BPF back end. The first byte chooses the conditions. */
+/*
+ * A script, through the compiler and both back ends. The first byte chooses the conditions, and the
+ * whole input is also the record that the interpreter is given.
+ */
 #include "bpf/bpf.h"
 #include "fuzz.h"
+#include "interp/interp.h"
 #include "lang/lang.h"
-#include "tracefmt/format.h"
+#include "trace/printer.h"
+#include "tracefmt/tracefmt.h"
+
+enum {
+	OUTPUT_MAX = 1 << 20
+};
 
 static const char format_text[] =
 	"name: event\nID: 1\nformat:\n"
@@ -33,6 +42,63 @@ static struct sonde_error *find_sites(UNUSED void *context, const struct probe_s
 	}
 	TRY_ALLOC(vec_push(sites, site));
 	TRY_ALLOC(vec_push(sites, site));
+	return NULL;
+}
+
+static u64 any_word(UNUSED void *context, const struct expr *expr)
+{
+	return expr->kind == EXPR_STACK ? 0 : hash_u64(expr->range.start) >> expr->range.end % 64;
+}
+
+static struct span any_comm(UNUSED void *context)
+{
+	return span_of("a name that is too long");
+}
+
+static void keep_symbol(UNUSED void *context, UNUSED struct user_symbol_value *symbol)
+{
+}
+
+static struct named_address no_kernel_name(UNUSED void *context, u64 address)
+{
+	return (struct named_address){.address = address};
+}
+
+static struct named_address no_user_name(UNUSED void *context, struct user_symbol_value value)
+{
+	return (struct named_address){.address = value.address};
+}
+
+static struct sonde_error *print(void *context, const struct action *action, const u8 *arguments)
+{
+	struct printer *printer = context;
+
+	if (action->kind != ACTION_SYSTEM && action->kind != ACTION_CAT)
+		print_action(printer, action, arguments, 1);
+	return printer->out->size < OUTPUT_MAX ? NULL : error_new("enough");
+}
+
+static struct sonde_error *interpret(const struct program *program, struct bytes record)
+{
+	AUTO(sonde_tracefmt) struct sonde_tracefmt *formats = NULL;
+	CLEANUP(out_deinit) struct out out = {0};
+	CLEANUP(interp_deinit) struct interp interp = {0};
+
+	TRY(sonde_tracefmt_create(sizeof(long), HOST_IS_BIG_ENDIAN, &formats));
+
+	CLEANUP(printer_deinit)
+	struct printer printer = {
+		.program = program,
+		.style = record.data[0] % (OUTPUT_PLY + 1),
+		.out = &out,
+		.formats = formats,
+		.namer = {.kernel_symbol = no_kernel_name, .user_symbol = no_user_name},
+	};
+
+	TRY(interp_init(&interp, program,
+			(struct interp_host){&printer, any_word, any_comm, keep_symbol, print}));
+	for (u32 i = 0; i < program->handlers.count; i++)
+		TRY(interp_run(&interp, i, program->handlers.items[i].sites, record));
 	return NULL;
 }
 
@@ -67,6 +133,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 		lang_compile("fuzz", (struct span){(const char *)data + 1, size - 1}, &options,
 			     &(struct lang_host){.find_sites = find_sites}, &program);
 
+	if (!error)
+		sonde_error_free(interpret(program, (struct bytes){data, size}));
 	sonde_error_free(error ?: bpf_translate(program, &target, &image));
 	return 0;
 }

@@ -1,0 +1,42 @@
+/* Expressions. What they point at is a temporary, which lasts to the end of its statement. */
+#pragma once
+
+#include "interp/interp.h"
+
+u64 evaluate_word(struct interp *interp, const struct expr *expr);
+
+/* A value of any type, in the layout of lang/value.h. */
+void evaluate_into(struct interp *interp, const struct expr *expr, u8 *to);
+const u8 *evaluate_bytes(struct interp *interp, const struct expr *expr);
+
+/* A string's characters, usually where they already are. */
+struct span evaluate_text(struct interp *interp, const struct expr *expr);
+
+enum flow {
+	FLOW_ON,
+	FLOW_BREAK,
+	FLOW_CONTINUE,
+	FLOW_RETURN,
+};
+
+/* In interp.c. */
+enum flow run_statements(struct interp *interp, const struct statement *first);
+
+/* There is always room: see measure_expr(). */
+static inline u8 *reserve_temporary(struct interp *interp, size_t size)
+{
+	u8 *start = interp->next_temporary;
+
+	interp->next_temporary += size;
+	return start;
+}
+
+static inline u8 *variable_of(const struct interp *interp, const struct variable *variable)
+{
+	return interp->variables + interp->variable_offsets[variable->index];
+}
+
+static inline void put_word(u8 *to, u64 word)
+{
+	memcpy(to, &word, sizeof(word));
+}

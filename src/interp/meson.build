@@ -1,0 +1,6 @@
+engine_sources += files(
+  'evaluate.c',
+  'interp.c',
+  'keys.c',
+  'store.c',
+)
