@@ -2,8 +2,16 @@
 PYTHON ?= /usr/bin/python3
 MESON_OPTIONS ?=
 KERNELS ?= 6.1 6.12-rt
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+# What `make install` takes: build, build-static or a cross build such as build-arm64.
+BUILD ?= build
+CROSS_ARCHES = arm64 armhf i386 s390x
+# UI=no or CAPSTONE=no leaves that out of a static or cross build.
+PARTS = $(if $(filter no,$(UI)),-Dui=disabled) $(if $(filter no,$(CAPSTONE)),-Dcapstone=disabled)
 
-.PHONY: all bench demo test test-sanitized test-guests lint format clean
+.PHONY: all install uninstall deb static $(CROSS_ARCHES) bench demo lint format clean
+.PHONY: test test-sanitized test-guests test-embedded
 
 all: build/build.ninja
 	@ninja -C build
@@ -16,6 +24,19 @@ build-sanitized/build.ninja:
 	@tools/need build
 	meson setup build-sanitized $(MESON_OPTIONS) -Db_sanitize=address,undefined -Doptimization=1 \
 		-Dc_args=-fno-sanitize-recover=all
+
+install: all
+	DESTDIR='$(DESTDIR)' tools/install add $(BUILD) $(call user_path,$(PREFIX)) '$(LIBDIR)'
+
+uninstall: all
+	DESTDIR='$(DESTDIR)' tools/install remove $(BUILD) $(call user_path,$(PREFIX)) '$(LIBDIR)'
+
+# Quotes a path. Not every shell expands the tilde in PREFIX=~/.local.
+user_path = '$(patsubst ~/%,$(HOME)/%,$(1))'
+
+deb: all
+	@tools/need deb
+	tools/build-deb build
 
 # Meson looks for cmocka only when it configures, which may have been before it was installed.
 define run_tests

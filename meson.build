@@ -43,7 +43,7 @@ engine = declare_dependency(
   include_directories: includes,
   dependencies: dependencies)
 
-sonde = executable('sonde', cli_sources, dependencies: engine, install: true)
+sonde = executable('sonde', cli_sources, dependencies: engine)
 
 if not get_option('prefer_static') and not get_option('fuzzers')
   libsonde = shared_library('sonde', library_sources,
@@ -52,17 +52,16 @@ if not get_option('prefer_static') and not get_option('fuzzers')
     link_args: library_link_args,
     link_depends: library_exports,
     version: meson.project_version(),
-    soversion: 0,
-    install: true)
-  install_subdir('include/sonde', install_dir: get_option('includedir'))
-  import('pkgconfig').generate(libraries: ['-L${libdir}', '-lsonde'], name: 'sonde',
-    version: meson.project_version(), description: 'Linux tracepoint formats')
+    soversion: 0)
   foreach example : ['print_event', 'print_stacks']
     executable(example, 'examples' / example + '.c',
       include_directories: 'include',
       link_with: libsonde)
   endforeach
 endif
+
+meson.add_install_script('tools/install', 'add', meson.project_build_root(), get_option('prefix'),
+  get_option('libdir'))
 
 subdir('tests/unit')
 subdir('tests/drivers')

@@ -1,6 +1,6 @@
 /* Picks the command. */
 #include "base/out.h"
-#include "cli/cli.h"
+#include "cli/complete.h"
 
 static const struct command *const commands[] = {
 #define COMMAND(name) &name##_command,
@@ -40,6 +40,26 @@ int cli_print_version(void)
 	return cli_finish(out_flush(&out));
 }
 
+static bool asks_for_help(const char *word)
+{
+	return !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
+}
+
+/* argv[0] is COMPLETE_FLAG. A command has it after its name, where options_parse() finds it. */
+static int complete(int argc, char **argv)
+{
+	if (argc == 2 || (argc == 3 && asks_for_help(argv[1])))
+		return complete_command_name(commands, argv[argc - 1]);
+
+	const struct command *command = find_command(argv[1]);
+
+	if (!command)
+		return EXIT_NO_RESULT;
+	argv[0] = argv[1];
+	argv[1] = COMPLETE_FLAG;
+	return command->run(argc, argv);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc && !strcmp(basename(argv[0]), ply_command.name))
@@ -50,8 +70,10 @@ int main(int argc, char **argv)
 	}
 
 	const char *word = argv[1];
-	bool wants_help = !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
+	bool wants_help = asks_for_help(word);
 
+	if (argc > 2 && !strcmp(word, COMPLETE_FLAG))
+		return complete(argc - 1, argv + 1);
 	if (!strcmp(word, "version") || !strcmp(word, "--version"))
 		return cli_print_version();
 	if (wants_help && argc == 2)

@@ -1,6 +1,7 @@
 cli_sources += files(
   'annotate.c',
   'archive.c',
+  'complete.c',
   'event_flag.c',
   'export.c',
   'flame.c',

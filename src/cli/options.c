@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/text.h"
+#include "cli/complete.h"
 
 struct parser {
 	const struct option_spec *options;
@@ -171,6 +172,8 @@ int options_parse(const struct command *command, const struct option_spec *optio
 {
 	struct parser parser = {.options = options, .word = *argv + 1};
 
+	if (*argc > 2 && !strcmp(*parser.word, COMPLETE_FLAG))
+		return complete_arguments(command, options, parser.word + 1);
 	for (; *parser.word && (*parser.word)[0] == '-' && (*parser.word)[1]; parser.word++) {
 		if (!strcmp(*parser.word, "--")) {
 			parser.word++;
@@ -188,6 +191,25 @@ int options_parse(const struct command *command, const struct option_spec *optio
 	*argc -= parser.word - *argv;
 	*argv = parser.word;
 	return OPTIONS_PARSED;
+}
+
+const struct option_spec *option_valued_by(const struct option_spec *options, const char *word,
+					   const char **value)
+{
+	struct match match = {0};
+
+	if (starts_with(word, "--")) {
+		const char *equals = strchrnul(word, '=');
+
+		find_name(options, (struct span){word + 2, equals - word - 2}, &match);
+		*value = *equals ? equals + 1 : NULL;
+	} else {
+		do
+			match.option = *++word ? find_letter(options, *word) : NULL;
+		while (match.option && match.option->kind == OPTION_SWITCH);
+		*value = match.option && word[1] ? word + 1 : NULL;
+	}
+	return match.option && match.option->kind != OPTION_SWITCH ? match.option : NULL;
 }
 
 struct option_spec *option_named(struct option_spec *options, const char *name)

@@ -1,7 +1,7 @@
 /*
  * Flags, parsed as perf parses them: bundled letters (-ag), -F99 and -F 99, --freq=99 and
  * --freq 99, any unambiguous start of a long name, and --no-NAME for a switch. Parsing stops at
- * "--" or at the first word that is no flag. The same table gives --help.
+ * "--" or at the first word that is no flag. The same table gives --help and completion.
  */
 #pragma once
 
@@ -28,6 +28,7 @@ struct option_spec {
 	const char *help; /* NULL hides the option; '\n' starts another line */
 	option_parser *parse;
 	void *target;
+	const char *choices; /* for completion: the words that a value is made of, or NULL */
 };
 
 option_parser option_parse_bool, option_parse_string, option_parse_u64, option_parse_unsigned;
@@ -36,28 +37,30 @@ option_parser option_parse_bool, option_parse_string, option_parse_u64, option_p
 #define OPTION_TARGET(type, target) (1 ? (target) : (__typeof__(type) *)NULL)
 
 /* clang-format off */
+/* Those that end in "..." may be given `.choices = "a b c"` there. */
+#define OPT(kind, letter, name, value_name, help, parse, where, ...) \
+	{kind, letter, name, value_name, help, parse, .target = (where), __VA_ARGS__}
 #define OPT_BOOL(letter, name, target, help) \
-	{OPTION_SWITCH, letter, name, NULL, help, option_parse_bool, OPTION_TARGET(bool, target)}
-#define OPT_STRING(letter, name, value_name, target, help) \
-	{OPTION_VALUE, letter, name, value_name, help, option_parse_string, \
-	 OPTION_TARGET(const char *, target)}
+	OPT(OPTION_SWITCH, letter, name, NULL, help, option_parse_bool, OPTION_TARGET(bool, target))
+#define OPT_STRING(letter, name, value_name, target, help, ...) \
+	OPT_CALL(letter, name, value_name, option_parse_string, \
+		 OPTION_TARGET(const char *, target), help, __VA_ARGS__)
 #define OPT_U64(letter, name, value_name, target, help) \
-	{OPTION_VALUE, letter, name, value_name, help, option_parse_u64, OPTION_TARGET(u64, target)}
+	OPT_CALL(letter, name, value_name, option_parse_u64, OPTION_TARGET(u64, target), help)
 #define OPT_UNSIGNED(letter, name, value_name, target, help) \
-	{OPTION_VALUE, letter, name, value_name, help, option_parse_unsigned, \
-	 OPTION_TARGET(unsigned, target)}
-#define OPT_CALL(letter, name, value_name, parse, target, help) \
-	{OPTION_VALUE, letter, name, value_name, help, parse, target}
-#define OPT_CALL_OPTIONAL(letter, name, value_name, parse, target, help) \
-	{OPTION_OPTIONAL_VALUE, letter, name, value_name, help, parse, target}
+	OPT_CALL(letter, name, value_name, option_parse_unsigned, OPTION_TARGET(unsigned, target), help)
+#define OPT_CALL(letter, name, value_name, parse, target, help, ...) \
+	OPT(OPTION_VALUE, letter, name, value_name, help, parse, target, __VA_ARGS__)
+#define OPT_CALL_OPTIONAL(letter, name, value_name, parse, target, help, ...) \
+	OPT(OPTION_OPTIONAL_VALUE, letter, name, value_name, help, parse, target, __VA_ARGS__)
 #define OPT_CALL_ATTACHED(letter, name, value_name, parse, target, help) \
-	{OPTION_ATTACHED_VALUE, letter, name, value_name, help, parse, target}
+	OPT(OPTION_ATTACHED_VALUE, letter, name, value_name, help, parse, target)
 #define OPT_CALL_SWITCH(letter, name, parse, target, help) \
-	{OPTION_SWITCH, letter, name, NULL, help, parse, target}
-#define OPT_TABLE(options) {OPTION_TABLE, 0, NULL, NULL, NULL, NULL, (void *)(options)}
+	OPT(OPTION_SWITCH, letter, name, NULL, help, parse, target)
+#define OPT_TABLE(options) {OPTION_TABLE, .target = (void *)(options)}
 /* Flags of the peer tool that we lack, as in "-b --branch-any --intr-regs". Each is refused. */
-#define OPT_REFUSED(flags) {OPTION_REFUSED, 0, flags, NULL, NULL, NULL, NULL}
-#define OPT_END {OPTION_END, 0, NULL, NULL, NULL, NULL, NULL}
+#define OPT_REFUSED(flags) {OPTION_REFUSED, .name = (flags)}
+#define OPT_END {.kind = OPTION_END}
 /* clang-format on */
 
 enum {
@@ -73,5 +76,12 @@ int options_parse(const struct command *command, const struct option_spec *optio
 
 /* The entry with that long name, which must be in the table itself, for a command to adapt. */
 struct option_spec *option_named(struct option_spec *options, const char *name);
+
+/*
+ * The option that a word such as "-gF", "-F99" or "--freq=99" gives a value to, or NULL. `value` is
+ * what is attached to it, or NULL.
+ */
+const struct option_spec *option_valued_by(const struct option_spec *options, const char *word,
+					   const char **value);
 
 int print_command_help(const struct command *command, const struct option_spec *options);

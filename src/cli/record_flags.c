@@ -271,7 +271,7 @@ void record_flags_init(struct record_flags *flags)
 			 "auto[,BYTES]: unwind while recording; needs no frame pointers\n"
 			 "fp[,FRAMES]: the kernel follows frame pointers\n"
 			 "dwarf[,BYTES]: store the stack, and unwind it later\n"
-			 "lbr: the processor's branch records"),
+			 "lbr: the processor's branch records", .choices = "auto fp dwarf lbr"),
 		OPT_BOOL(0, "off-cpu", &options->off_cpu, "also record where threads wait, and why"),
 		OPT_CALL(0, "off-cpu-thresh", "MS", parse_threshold, &options->off_cpu_threshold_ns,
 			 "shorter waits may be sampled, keeping their total (default: 1)"),
@@ -291,7 +291,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_BOOL(0, "kernel-callchains", &options->kernel_callchains,
 			 "keep kernel frames only"),
 		OPT_CALL('k', "clockid", "CLOCK", parse_clock, options,
-			 "the clock for times, such as monotonic"),
+			 "the clock for times, such as monotonic", .choices = "monotonic monotonic_raw realtime boottime tai"),
 		OPT_CALL_SWITCH('T', "timestamp", parse_choice, &options->timestamps,
 				"record times (the default)"),
 		OPT_CALL_SWITCH('P', "period", parse_choice, &options->periods,
@@ -309,7 +309,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_CALL_SWITCH('b', "branch-any", parse_any_branch, &options->branches,
 				"record the last branches taken"),
 		OPT_CALL('j', "branch-filter", "KINDS", parse_branch_filter, &options->branches,
-			 "only these, as in any_call,u"),
+			 "only these, as in any_call,u", .choices = "u k hv any any_call any_ret ind_call ind_jmp call cond stack"),
 		OPT_BOOL(0, "switch-events", &options->switch_events, "record context switches"),
 		OPT_BOOL(0, "namespaces", &options->namespaces, "record changes of namespace"),
 		OPT_BOOL(0, "no-bpf-event", &options->no_bpf_events, "do not name BPF programs"),

@@ -70,7 +70,12 @@ static int run(int argc, char **argv)
 			 "data_src weight ins_lat retire_lat cgroup ip sym symoff\n"
 			 "dso dsoff srcline iregs uregs brstack brstacksym\n"
 			 "brstackoff bpf-output phys_addr data_page_size\n"
-			 "code_page_size. KIND is hw, sw, trace, raw or break"),
+			 "code_page_size. KIND is hw, sw, trace, raw or break",
+			 .choices =
+				 "comm pid tid cpu misc tod time period event trace addr data_src "
+				 "weight ins_lat retire_lat cgroup ip sym symoff dso dsoff srcline "
+				 "iregs uregs brstack brstacksym brstackoff bpf-output phys_addr "
+				 "data_page_size code_page_size"),
 		OPT_BOOL('G', "hide-call-graph", &text->hides_stacks,
 			 "print only the sampled address"),
 		OPT_BOOL(0, "json", &text->is_json, "print one JSON object a line"),
