@@ -32,6 +32,7 @@ cc.has_header('dwarf.h', required: true) # from elfutils, for its constants alon
 # Each folder adds its files to one of these lists.
 engine_sources = []
 cli_sources = []
+cli_dependencies = []
 subdir('src')
 
 engine_library = static_library('sonde-engine', engine_sources,
@@ -43,7 +44,7 @@ engine = declare_dependency(
   include_directories: includes,
   dependencies: dependencies)
 
-sonde = executable('sonde', cli_sources, dependencies: engine)
+sonde = executable('sonde', cli_sources, dependencies: [engine, cli_dependencies])
 
 if not get_option('prefer_static') and not get_option('fuzzers')
   libsonde = shared_library('sonde', library_sources,

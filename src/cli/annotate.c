@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/input.h"
+#include "cli/screen_flags.h"
 #include "view/annotate_text.h"
 
 enum colour_mode {
@@ -13,7 +14,8 @@ struct annotate_flags {
 	struct annotate_options annotate;
 	struct annotate_text_options text;
 	enum colour_mode colours;
-	bool is_stdio, is_stdio2, is_quiet;
+	struct screen_flags screen;
+	bool is_stdio2, is_quiet;
 	bool has_source, has_instructions, shows_samples, shows_period;
 };
 
@@ -62,9 +64,16 @@ static struct sonde_error *parse_colours(void *target, const char *value)
 
 static bool has_any_sample(const struct profile *profile)
 {
-	vec_foreach(weight, &profile->weights)
-		if (weight->samples)
+	const struct session *session = profile->session;
+
+	for (u32 row = 0; row < profile_row_count(profile); row++) {
+		const struct location *leaf =
+			machine_location(session->machine, profile_row(profile, row)->leaf);
+
+		if (filter_takes_code(&session->options->filter, session->machine, leaf->dso,
+				      leaf->function))
 			return true;
+	}
 	return false;
 }
 
@@ -103,13 +112,39 @@ static void settle_options(struct annotate_flags *flags)
 		flags->input.session.machine.search.warnings = NULL;
 }
 
+/* Calls can be followed to any function, so none may lose its samples to the filter. */
+static struct sonde_error *browse(struct annotate_flags *flags, struct browser *browser)
+{
+	struct session_options *reading = &flags->input.session;
+	struct annotate_settings settings = {flags->annotate, flags->text};
+	AUTO(session) struct session *session = NULL;
+	AUTO(profile) struct profile *profile = NULL;
+
+	settings.text.style = STYLE_LABELS;
+	if (!flags->is_quiet)
+		reading->machine.search.warnings = browser_warnings(browser);
+	TRY(input_open(&flags->input, true, &session));
+	TRY(profile_create(session, &(struct profile_options){.ignores_code_filter = true},
+			   &profile));
+
+	struct sonde_error *error = check_samples(profile);
+
+	if (error)
+		session_diagnose(session, reading->machine.search.warnings);
+	return error ?: browse_functions(browser, profile, &settings);
+}
+
 static struct sonde_error *annotate(struct annotate_flags *flags)
 {
 	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
 	AUTO(session) struct session *session = NULL;
 	AUTO(profile) struct profile *profile = NULL;
+	AUTO(browser) struct browser *browser = NULL;
 
 	settle_options(flags);
+	TRY(screen_choose(&flags->screen, flags->is_stdio2 || flags->text.sums_lines, &browser));
+	if (browser)
+		return browse(flags, browser);
 	TRY(input_open(&flags->input, true, &session));
 	TRY(profile_create(session, &(struct profile_options){0}, &profile));
 
@@ -135,7 +170,7 @@ static int run(int argc, char **argv)
 			 "only this function"),
 		OPT_TABLE(flags.input.options),
 		OPT_CALL('d', NULL, "FILE,...", option_parse_dsos, filter, "the same as --dsos"),
-		OPT_BOOL(0, "stdio", &flags.is_stdio, "print text, with addresses"),
+		OPT_SCREEN(&flags.screen),
 		OPT_BOOL(0, "stdio2", &flags.is_stdio2, "print text, with labels and arrows"),
 		OPT_BOOL(0, "source", &flags.has_source, "on by default; --no-source turns it off"),
 		OPT_BOOL(0, "asm", &flags.has_instructions,

@@ -2,6 +2,7 @@
 COMMAND(flame)
 COMMAND(record)
 COMMAND(report)
+COMMAND(top)
 COMMAND(annotate)
 COMMAND(script)
 COMMAND(export)

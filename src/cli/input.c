@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "object/build_id_cache.h"
 #include "view/archive.h"
+#include "view/report.h"
 
 #define DEFAULT_INPUT "perf.data"
 #define CLEAR_LINE "\r\033[K"
@@ -67,13 +68,12 @@ struct sonde_error *option_parse_only_off(UNUSED void *target, const char *value
 
 struct sonde_error *option_parse_percent(void *target, const char *value)
 {
-	char *end;
-	double percent = strtod(value, &end);
+	return parse_percent(value, target);
+}
 
-	if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
-		return error_new("'%s' is not a percentage", value);
-	*(double *)target = percent;
-	return NULL;
+struct sonde_error *option_parse_report_limit(void *target, const char *value)
+{
+	return report_parse_limit(target, value);
 }
 
 struct sonde_error *option_parse_percentage(void *target, const char *value)
@@ -204,6 +204,12 @@ static struct sonde_error *use_archive(struct input_flags *flags)
 	return NULL;
 }
 
+void input_prepare(struct input_flags *flags)
+{
+	flags->session.machine.keeps_names_mangled = !flags->demangles;
+	flags->session.machine.search.cache_dir = flags->cache_dir = build_id_cache_dir();
+}
+
 struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
 			       struct session **session)
 {
@@ -211,8 +217,7 @@ struct sonde_error *input_open(struct input_flags *flags, bool shows_progress,
 
 	options->path = input_path(flags);
 	TRY(use_archive(flags));
-	options->machine.keeps_names_mangled = !flags->demangles;
-	options->machine.search.cache_dir = flags->cache_dir = build_id_cache_dir();
+	input_prepare(flags);
 	if (shows_progress && isatty(STDERR_FILENO)) {
 		flags->progress.started_at = milliseconds_now();
 		options->on_progress = show_progress;

@@ -26,6 +26,9 @@ void input_flags_deinit(struct input_flags *flags);
 /* -i, or else "-" if standard input is a pipe, or else perf.data. */
 const char *input_path(const struct input_flags *flags);
 
+/* Completes the session's options, for a caller that does not use input_open(). */
+void input_prepare(struct input_flags *flags);
+
 /*
  * Opens input_path(). A recording in an unpacked archive takes its files from there. Set
  * session.machine.preload first. With `shows_progress`, long work draws a line on standard error if
@@ -43,6 +46,9 @@ option_parser option_parse_dsos;
 
 /* Into a double; into whether it is "relative"; and the string for -t. */
 option_parser option_parse_percent, option_parse_percentage, option_parse_separator;
+
+/* For --percent-limit. The target is a struct report_options. */
+option_parser option_parse_report_limit;
 
 /* For a switch of perf's whose --no- form is what sonde does anyway. */
 option_parser option_parse_only_off;

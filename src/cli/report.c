@@ -1,10 +1,12 @@
 #include "view/report.h"
 #include "cli/input.h"
+#include "cli/screen_flags.h"
 #include "view/dump.h"
 
 struct report_flags {
 	struct input_flags input;
 	struct report_options report;
+	struct screen_flags screen;
 	bool dumps, shows_stats, shows_header, shows_header_only, shows_topology;
 	bool is_inverted;
 };
@@ -12,15 +14,6 @@ struct report_flags {
 static struct sonde_error *parse_graph(void *target, const char *value)
 {
 	return report_parse_graph(target, value ?: "");
-}
-
-static struct sonde_error *parse_percent_limit(void *target, const char *value)
-{
-	struct report_options *options = target;
-
-	TRY(option_parse_percent(&options->least_percent, value));
-	options->graph.least_percent = options->least_percent;
-	return NULL;
 }
 
 static struct sonde_error *parse_group(void *target, const char *value)
@@ -45,9 +38,15 @@ static struct sonde_error *show(struct report_flags *flags, struct session *sess
 	return report_print(session, &flags->report, out);
 }
 
+static bool shows_no_table(const struct report_flags *flags)
+{
+	return flags->dumps || flags->shows_stats || flags->shows_header_only;
+}
+
 static int report(struct report_flags *flags)
 {
 	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
+	AUTO(browser) struct browser *browser = NULL;
 	AUTO(session) struct session *session = NULL;
 	const struct report_options *options = &flags->report;
 	bool has_stacks = options->has_children || options->graph.style != GRAPH_NONE;
@@ -57,7 +56,14 @@ static int report(struct report_flags *flags)
 	flags->input.session.machine.preload = has_stacks ? PRELOAD_INLINES : PRELOAD_NAMES;
 	flags->input.session.reads_tracepoints = true;
 
-	struct sonde_error *error = input_open(&flags->input, true, &session);
+	struct sonde_error *error = screen_choose(
+		&flags->screen, shows_no_table(flags) || flags->shows_header || options->separator,
+		&browser);
+
+	if (browser)
+		flags->input.session.machine.search.warnings = browser_warnings(browser);
+	error = error ?: input_open(&flags->input, true, &session);
+
 	struct sonde_error *misuse = report_check_columns(options, NULL);
 
 	/* A key that no report has may be a field of the recording's tracepoints. */
@@ -69,6 +75,9 @@ static int report(struct report_flags *flags)
 		sonde_error_free(error);
 		return cli_usage_failure(&report_command, misuse);
 	}
+	if (browser)
+		return cli_finish(
+			error ?: browse_report(browser, session, options, flags->shows_topology));
 	out_write_in_background(&out);
 	return cli_finish(error ?: input_finish(session, &out, show(flags, session, &out)));
 }
@@ -77,7 +86,6 @@ static int run(int argc, char **argv)
 {
 	struct report_flags flags = {.report = REPORT_DEFAULTS};
 	struct report_options *table = &flags.report;
-	bool is_stdio;
 	const struct option_spec options[] = {
 		OPT_TABLE(flags.input.options),
 		OPT_CALL('d', NULL, "FILE,...", option_parse_dsos, &flags.input.session.filter,
@@ -96,7 +104,7 @@ static int run(int argc, char **argv)
 			"graph, fractal, flat, folded or none; the least percent;\nthe most branches; caller or callee; function, address\n"
 			"or srcline; percent, period or count\n(default: graph,0.5,caller,function,percent)"),
 		OPT_BOOL('G', "inverted", &flags.is_inverted, "the same as -g caller"),
-		OPT_CALL(0, "percent-limit", "PERCENT", parse_percent_limit, table,
+		OPT_CALL(0, "percent-limit", "PERCENT", option_parse_report_limit, table,
 			 "leave out lines and branches below this"),
 		OPT_CALL(0, "percentage", "HOW", option_parse_percentage, &table->is_relative,
 			 "absolute, or relative to what the filters leave"),
@@ -121,7 +129,7 @@ static int run(int argc, char **argv)
 			0, "wall", &table->is_wall,
 			"running and waiting as one time, with a table of threads;\nfor a recording made with --off-cpu"),
 		OPT_BOOL('q', "quiet", &table->is_quiet, "leave out the comment lines"),
-		OPT_BOOL(0, "stdio", &is_stdio, "print text"),
+		OPT_SCREEN(&flags.screen),
 		OPT_BOOL('D', "dump-raw-trace", &flags.dumps,
 			 "print every record with its offset and fields"),
 		OPT_BOOL(0, "stats", &flags.shows_stats, "count the records of each type"),
@@ -143,7 +151,7 @@ static int run(int argc, char **argv)
 			"--ignore-vmlinux --mem-mode --mmaps --ns --objdump --percent-type --prefix"),
 		OPT_REFUSED("--prefix-strip --pretty --samples --show-on-off-events --skip-empty"),
 		OPT_REFUSED(
-			"--show-ref-call-graph --socket-filter --source --stdio-color --stitch-lbr --tui"),
+			"--show-ref-call-graph --socket-filter --source --stdio-color --stitch-lbr"),
 		OPT_REFUSED(
 			"--switch-off --switch-on --symbol-filter --tasks --time-quantum --total-cycles"),
 		OPT_END,
@@ -156,6 +164,9 @@ static int run(int argc, char **argv)
 	if (status == OPTIONS_PARSED && argc)
 		status = cli_usage_error(&report_command,
 					 "unexpected '%s'; name the recording with -i", argv[0]);
+	if (status == OPTIONS_PARSED && flags.screen.is_tui && shows_no_table(&flags))
+		status = cli_usage_error(&report_command,
+					 "--tui does not go with -D, --stats or --header-only");
 	if (status == OPTIONS_PARSED)
 		status = report(&flags);
 	input_flags_deinit(&flags.input);
@@ -167,10 +178,11 @@ const struct command report_command = {
 	.summary = "show where a recording's samples fell",
 	.usage = "[-i FILE] [OPTION]...",
 	.description =
-		"Prints the functions that a recording's samples fell in, and how they were reached.\n"
+		"Shows the functions that a recording's samples fell in, and how they were reached: in\n"
+		"a browser on a terminal, and elsewhere as text.\n"
 		"Whatever makes the profile untrustworthy is told on standard error, with its remedy.",
 	.examples = "sonde report\n"
-		    "sonde report --no-children -g none --percent-limit 1\n"
+		    "sonde report --stdio --no-children -g none --percent-limit 1\n"
 		    "sonde report -s srcline -S parse -g none\n"
 		    "sonde report -i other.data --header-only",
 	.run = run,

@@ -58,7 +58,9 @@ struct sonde_error *tasks_name_thread(struct tasks *tasks, struct thread *thread
 	return set_comm(tasks, thread, name);
 }
 
-static struct sonde_error *add_thread(struct tasks *tasks, u32 pid, u32 tid, struct thread **added)
+/* It takes the name of its parent, which may be NULL, if that has one. */
+static struct sonde_error *add_thread(struct tasks *tasks, u32 pid, u32 tid,
+				      const struct thread *parent, struct thread **added)
 {
 	AUTO_FREE struct thread *thread = calloc(1, sizeof(*thread));
 	char name[sizeof(":-2147483648")];
@@ -66,8 +68,11 @@ static struct sonde_error *add_thread(struct tasks *tasks, u32 pid, u32 tid, str
 	TRY_ALLOC(thread);
 	snprintf(name, sizeof(name), ":%d", (int)tid);
 	thread->tid = tid;
-	thread->has_name = !tid;
-	TRY(set_comm(tasks, thread, tid ? name : "swapper"));
+	thread->has_name = !tid || (parent && parent->has_name);
+	if (parent && parent->has_name)
+		thread->comm = parent->comm;
+	else
+		TRY(set_comm(tasks, thread, tid ? name : "swapper"));
 	TRY(join_process(tasks, thread, pid));
 	if (!intmap_put_pointer(&tasks->threads, tid, thread)) {
 		process_release(tasks, thread->process);
@@ -89,7 +94,7 @@ struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid, struct t
 		return join_process(tasks, thread, pid);
 	/* The tid was reused and the records that said so were lost. */
 	remove_thread(tasks, tid);
-	return add_thread(tasks, pid, tid, found);
+	return add_thread(tasks, pid, tid, NULL, found);
 }
 
 static struct sonde_error *apply_comm(struct tasks *tasks, const struct record *record)
@@ -125,11 +130,7 @@ static struct sonde_error *apply_fork(struct tasks *tasks, const struct record *
 
 	if (is_new_process)
 		intmap_remove(&tasks->processes, fork.pid);
-	TRY(add_thread(tasks, fork.pid, fork.tid, &child));
-	if (parent->has_name) {
-		child->comm = parent->comm;
-		child->has_name = true;
-	}
+	TRY(add_thread(tasks, fork.pid, fork.tid, parent, &child));
 	/* A recorder marks the forks that it makes up for running tasks; their maps follow. */
 	if (is_new_process && !(record->misc & PERF_RECORD_MISC_FORK_EXEC)) {
 		const struct address_space *from = &parent->process->space;

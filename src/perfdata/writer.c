@@ -190,7 +190,7 @@ struct sonde_error *writer_end_round(struct writer *writer)
 	struct out *out = writer->compressor ? &writer->staged : records;
 
 	TRY(out_flush(records));
-	if (!records->size)
+	if (!records->size && !writer->marks_empty_rounds)
 		return NULL;
 	if (writer->compressor) {
 		for (size_t at = 0; at < records->size; at += CHUNK_SIZE)

@@ -14,8 +14,9 @@ struct writer {
 	int fd;
 	const char *name; /* for errors */
 	bool is_pipe;
-	bool is_unordered;     /* records may be far out of time order, so no round is marked */
-	int compression_level; /* zstd's; 0 for none */
+	bool is_unordered;	 /* records may be far out of time order, so no round is marked */
+	bool marks_empty_rounds; /* so that a reader need not hold the last records back */
+	int compression_level;	 /* zstd's; 0 for none */
 	const struct event_table *events;
 	struct out features[FEATURE_KNOWN_COUNT]; /* empty if absent; may grow until the finish */
 

@@ -70,8 +70,8 @@ static int compare_siblings(const void *left, const void *right, void *context)
 					       b->path[b->start]);
 }
 
-static struct sonde_error *add_children(struct call_tree *tree, size_t index,
-					const struct call_tree_rules *rules)
+struct sonde_error *call_tree_grow(struct call_tree *tree, size_t index,
+				   const struct call_tree_rules *rules)
 {
 	TRY(group_chains(tree, &tree->branches.items[index]));
 
@@ -114,7 +114,7 @@ static struct sonde_error *add_children(struct call_tree *tree, size_t index,
 	return NULL;
 }
 
-struct sonde_error *call_tree_build(struct call_tree *tree, const struct call_tree_rules *rules)
+struct sonde_error *call_tree_plant(struct call_tree *tree, const struct call_tree_rules *rules)
 {
 	struct call_branch root = {.chain_count = tree->chains.count};
 
@@ -124,8 +124,14 @@ struct sonde_error *call_tree_build(struct call_tree *tree, const struct call_tr
 	TRY_ALLOC(vec_extend_to(&tree->group_of_step, rules->step_count) &&
 		  vec_reserve(&tree->spare_chains, tree->chains.count) &&
 		  vec_push(&tree->branches, root));
-	for (size_t index = 0; index < tree->branches.count && root.chain_count; index++)
-		TRY(add_children(tree, index, rules));
+	return NULL;
+}
+
+struct sonde_error *call_tree_build(struct call_tree *tree, const struct call_tree_rules *rules)
+{
+	TRY(call_tree_plant(tree, rules));
+	for (size_t index = 0; index < tree->branches.count && tree->chains.count; index++)
+		TRY(call_tree_grow(tree, index, rules));
 	return NULL;
 }
 

@@ -49,4 +49,10 @@ struct call_tree {
 
 MUST_USE struct sonde_error *call_tree_build(struct call_tree *tree,
 					     const struct call_tree_rules *rules);
+
+/* The same a branch at a time: the root alone, then once for a branch its children and `own`. */
+MUST_USE struct sonde_error *call_tree_plant(struct call_tree *tree,
+					     const struct call_tree_rules *rules);
+MUST_USE struct sonde_error *call_tree_grow(struct call_tree *tree, size_t index,
+					    const struct call_tree_rules *rules);
 void call_tree_deinit(struct call_tree *tree);

@@ -63,17 +63,20 @@ static void count_sample(struct pipeline *pipeline, u64 time)
 
 /*
  * A ring's count of losses includes pages of stacks. From Linux 6.0 the events keep counts of their
- * own, which are written at the end instead.
+ * own, which are written instead: at the end, unless someone is watching.
  */
-static void write_loss(struct pipeline *pipeline, const struct record *record)
+static struct sonde_error *write_loss(struct pipeline *pipeline, const struct record *record)
 {
 	const struct recorded_event *page_event = pipeline->page_event;
 
 	if (page_event && (page_event->attr.read_format & PERF_FORMAT_LOST))
-		return;
+		return pipeline->options->is_live
+			       ? losses_write(&pipeline->losses, &pipeline->writer)
+			       : NULL;
 	pipeline->lost += load_u64(record->data + RECORD_HEADER_SIZE + sizeof(u64));
 	if (record->event != page_event)
 		out_bytes(&pipeline->writer.records, record->data, record->size);
+	return NULL;
 }
 
 static struct sonde_error *write_record(struct pipeline *pipeline, struct record *record,
@@ -93,7 +96,7 @@ static struct sonde_error *write_record(struct pipeline *pipeline, struct record
 	if (maps_user_file(pipeline, record))
 		TRY(write_mapping(pipeline, record));
 	else if (record->type == PERF_RECORD_LOST)
-		write_loss(pipeline, record);
+		TRY(write_loss(pipeline, record));
 	else
 		out_bytes(out, record->data, record->size);
 	if (record->type == PERF_RECORD_COMM && record_as_comm(record).is_exec)

@@ -11,6 +11,7 @@ enum {
 	/* A program that is deleted as soon as it ends must be seen before then. */
 	DRAIN_INTERVAL_MS = 20,
 	WRITE_INTERVAL_MS = 250,
+	LIVE_WRITE_INTERVAL_MS = 50,
 	BATCH_SIZE = 1 << 20,
 	/* Copying kallsyms, once for each kernel, would take longer than a shorter recording. */
 	KALLSYMS_WORTHWHILE_MS = 200,
@@ -119,9 +120,10 @@ static struct sonde_error *drain(struct session *session, struct timing *timing)
 	bool is_urgent =
 		saw_mapping ||
 		(records->size && (session->pipeline.unwinds || session->options->no_buffering));
+	u64 interval_ms = session->options->is_live ? LIVE_WRITE_INTERVAL_MS : WRITE_INTERVAL_MS;
 
 	if (!is_urgent && records->size < BATCH_SIZE &&
-	    now_ms() - timing->last_batch_ms < WRITE_INTERVAL_MS)
+	    now_ms() - timing->last_batch_ms < interval_ms)
 		return NULL;
 	timing->last_batch_ms = now_ms();
 	return send_batch(session);

@@ -91,7 +91,8 @@ struct record_options {
 
 	size_t ring_pages; /* a power of two; 0 to choose */
 	bool no_buffering;
-	bool no_bpf; /* do without our BPF programs, as an ordinary user must */
+	bool is_live; /* someone watches the pipe: rounds come often, even empty ones */
+	bool no_bpf;  /* do without our BPF programs, as an ordinary user must */
 	unsigned realtime_priority;
 
 	const struct warning_sink *warnings;

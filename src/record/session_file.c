@@ -68,6 +68,7 @@ static struct sonde_error *begin_file(struct session *session, struct out *recor
 		.name = session->output.path,
 		.is_pipe = session->output.is_pipe,
 		.is_unordered = options->off_cpu, /* a wait is written when it ends */
+		.marks_empty_rounds = options->is_live,
 		.compression_level = options->compression_level,
 		.events = &session->stored_events,
 	};

@@ -64,6 +64,12 @@ struct report_options {
 /* The value of -g, such as "flat,2,callee". */
 MUST_USE struct sonde_error *report_parse_graph(struct graph_options *graph, const char *text);
 
+/* "2.5" or "2.5%", from 0 to 100. */
+MUST_USE struct sonde_error *parse_percent(const char *text, double *percent);
+
+/* The value of --percent-limit, which holds for lines and for branches. */
+MUST_USE struct sonde_error *report_parse_limit(struct report_options *options, const char *text);
+
 /* Checks the names in `sort` and `fields`. The session is NULL, or has looked ahead. */
 MUST_USE struct sonde_error *report_check_columns(const struct report_options *options,
 						  struct session *session);

@@ -89,18 +89,18 @@ static const struct graph_options *options_of(const struct graph_printer *printe
 }
 
 void out_graph_value(struct out *out, const struct graph_options *options, struct weight weight,
-		     u64 total)
+		     u64 total, int width)
 {
 	if (options->value == VALUE_PERCENT)
-		out_percent(out, weight.period, total, 0);
+		out_percent(out, weight.period, total, width);
 	else
 		out_unsigned(out, options->value == VALUE_COUNT ? weight.samples : weight.period,
-			     0);
+			     width);
 }
 
 static void print_value(struct graph_printer *printer, struct weight weight, u64 total)
 {
-	out_graph_value(printer->out, options_of(printer), weight, total);
+	out_graph_value(printer->out, options_of(printer), weight, total, 0);
 }
 
 static void print_step(struct graph_printer *printer, u32 step)

@@ -19,7 +19,7 @@ void graph_printer_deinit(struct graph_printer *printer);
 
 /* A branch's percentage, period or count, as the options ask. */
 void out_graph_value(struct out *out, const struct graph_options *options, struct weight weight,
-		     u64 total);
+		     u64 total, int width);
 
 /* As printf's "%*.2f%%", of 0 if there is no total. */
 void out_percent(struct out *out, u64 part, u64 total, int width);

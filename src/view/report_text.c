@@ -131,7 +131,7 @@ static void print_event_name(const struct report_table *table, size_t place, str
 	out_printable(out, name, strlen(name));
 }
 
-static struct weight sum_of_totals(const struct report_table *table)
+struct weight table_total(const struct report_table *table)
 {
 	struct weight sum = {0};
 
@@ -146,7 +146,7 @@ void render_sample_total(const struct report_table *table, struct out *out)
 	const char *group = profile_event(profile, table->events[0])->group_name ?: "anon group";
 	const char *times = profile->session->options->filter.times_text, *unit = " KMG";
 	bool has_braces = table->event_count > 1 && table->cells->options->grouping != GROUP_ALL;
-	double count = (double)sum_of_totals(table).samples;
+	double count = (double)table_total(table).samples;
 
 	for (; count > 1000 && unit[1]; unit++)
 		count /= 1000;
@@ -173,7 +173,7 @@ static void print_totals(const struct report_table *table, struct out *out)
 	out_string(out, "# ");
 	render_sample_total(table, out);
 	out_string(out, "\n# Event count (approx.): ");
-	out_unsigned(out, sum_of_totals(table).period, 0);
+	out_unsigned(out, table_total(table).period, 0);
 	out_string(out, "\n#\n");
 }
 
@@ -298,7 +298,7 @@ static void table_printer_deinit(struct table_printer *printer)
 	out_deinit(&printer->cell);
 }
 
-static struct sonde_error *print_table(struct report_table *table, struct out *out)
+struct sonde_error *print_table(struct report_table *table, struct out *out)
 {
 	const struct report_options *options = table->cells->options;
 	CLEANUP(table_printer_deinit)

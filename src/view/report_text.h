@@ -21,8 +21,13 @@ size_t table_list_columns(const struct report_table *table,
 void render_weights(const struct report_table *table, const struct column *column, u32 line,
 		    struct out *out);
 
+/* Of all the table's events. */
+struct weight table_total(const struct report_table *table);
+
 /* Appends "Samples: 4K of event 'cycles'". */
 void render_sample_total(const struct report_table *table, struct out *out);
+
+MUST_USE struct sonde_error *print_table(struct report_table *table, struct out *out);
 
 /* Builds and prints a table for each event, or group, of the cells' profile. */
 MUST_USE struct sonde_error *print_tables(struct report_cells *cells, bool has_children,

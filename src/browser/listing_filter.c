@@ -1,0 +1,138 @@
+#include "browser/listing_filter.h"
+
+#include "browser/search.h"
+
+enum verdict {
+	UNTRIED,
+	MATCHES,
+	DIFFERS,
+};
+
+struct line_filter {
+	const struct listing *listing;
+	size_t zoomed_keys[MAX_COLUMNS];
+	size_t first_searched, searched_end; /* keys */
+	u8 *verdicts;			     /* of the search, by text */
+};
+
+static void line_filter_deinit(struct line_filter *filter)
+{
+	free(filter->verdicts);
+}
+
+/* The search is of symbols if there are any, and else of every key. */
+static struct sonde_error *prepare_filter(struct line_filter *filter)
+{
+	const struct listing *listing = filter->listing;
+	const struct column_list *keys = &listing->layout.keys;
+	size_t symbol = column_list_find(keys, key_named("symbol"));
+
+	for (size_t i = 0; i < listing->zooms.count; i++)
+		filter->zoomed_keys[i] = column_list_find(keys, listing->zooms.items[i].column);
+	filter->first_searched = symbol < keys->count ? symbol : 0;
+	filter->searched_end = MIN(symbol + 1, keys->count);
+	TRY_ALLOC(filter->verdicts = calloc(interner_count(&listing->cells.texts) + 1, 1));
+	return NULL;
+}
+
+static bool is_in_zooms(const struct line_filter *filter, const struct report_line *line)
+{
+	const struct listing *listing = filter->listing;
+
+	for (size_t i = 0; i < listing->zooms.count; i++) {
+		struct bytes text = cell_text(&listing->cells, line->row_cells, line->frame_cells,
+					      filter->zoomed_keys[i]);
+
+		if (strcmp((const char *)text.data, listing->zooms.items[i].text) != 0)
+			return false;
+	}
+	return true;
+}
+
+static bool is_sought(const struct line_filter *filter, const struct report_line *line)
+{
+	const struct report_cells *cells = &filter->listing->cells;
+	const char *search = filter->listing->search;
+
+	if (!search)
+		return true;
+	for (size_t key = filter->first_searched; key < filter->searched_end; key++) {
+		u32 number = cell_text_number(cells, line->row_cells, line->frame_cells, key);
+		const char *text = (const char *)interner_get(&cells->texts, number).data;
+
+		if (filter->verdicts[number] == UNTRIED)
+			filter->verdicts[number] = search_in(text, search) ? MATCHES : DIFFERS;
+		if (filter->verdicts[number] == MATCHES)
+			return true;
+	}
+	return false;
+}
+
+static void set_totals(const struct listing *listing, const bool *is_taken)
+{
+	struct report_table *table = listing->table;
+	bool is_relative = listing->options.is_relative;
+	bool is_of_lines = is_relative || listing->options.hides_unresolved ||
+			   listing->hides_kernel || listing->hides_user;
+
+	for (size_t place = 0; place < table->event_count; place++) {
+		struct weight total = {0};
+
+		for (u32 line = 0; is_of_lines && line < table->lines.count; line++) {
+			const struct line_weights *weights = &table_weights(table, line)[place];
+
+			if (is_taken[line] || !is_relative)
+				weight_add(&total,
+					   (struct weight){weights->self, weights->samples});
+		}
+		table->totals.items[place] =
+			is_of_lines ? total : listing->profile->totals.items[table->events[place]];
+	}
+}
+
+static struct sonde_error *order_by_self(struct listing *listing)
+{
+	size_t count = listing->lines.count;
+	AUTO_FREE struct keyed_item *items = calloc(count + 1, sizeof(*items));
+
+	TRY_ALLOC(items);
+	for (size_t i = 0; i < count; i++) {
+		u32 line = listing->lines.items[i];
+
+		items[i] = (struct keyed_item){~table_weights(listing->table, line)->self, line};
+	}
+	TRY_ALLOC(radix_sort(items, count));
+	for (size_t i = 0; i < count; i++)
+		listing->lines.items[i] = items[i].item;
+	return NULL;
+}
+
+/* Lines are judged in the order in which they lie in memory, and only then taken in their own. */
+struct sonde_error *listing_filter_lines(struct listing *listing)
+{
+	const struct report_table *table = listing->table;
+	CLEANUP(line_filter_deinit) struct line_filter filter = {.listing = listing};
+	AUTO_FREE bool *is_taken = calloc(table->lines.count + 1, sizeof(*is_taken));
+
+	TRY_ALLOC(is_taken && vec_reserve(&listing->lines, table->lines.count));
+	TRY(prepare_filter(&filter));
+	for (u32 line = 0; line < table->lines.count; line++)
+		is_taken[line] = is_in_zooms(&filter, &table->lines.items[line]) &&
+				 is_sought(&filter, &table->lines.items[line]);
+	set_totals(listing, is_taken);
+
+	double least = (double)table->totals.items[0].period * listing->options.least_percent / 100;
+
+	for (u32 line = 0; least > 0 && line < table->lines.count; line++)
+		is_taken[line] &= (double)table_weights(table, line)->children >= least;
+	listing->lines.count = 0;
+	vec_foreach(line, &table->order)
+		if (is_taken[line->item])
+			listing->lines.items[listing->lines.count++] = line->item;
+	if (listing->is_ordered_by_self && table->has_children)
+		TRY(order_by_self(listing));
+	if (listing->options.line_limit)
+		listing->lines.count =
+			MIN(listing->lines.count, (size_t)listing->options.line_limit);
+	return NULL;
+}

@@ -1,0 +1,95 @@
+#include "browser/annotate_screen.h"
+#include "browser/dialogs.h"
+#include "browser/table_screen.h"
+#include "view/dump.h"
+#include "view/report_wall.h"
+
+static bool takes_row(void *listing, const struct profile_row *row)
+{
+	return listing_takes_row(listing, row);
+}
+
+static struct sample_choice samples_of(struct listing *listing)
+{
+	return (struct sample_choice){listing->profile, &listing->plans, listing->plan, takes_row,
+				      listing};
+}
+
+static bool update_samples(void *context, struct sample_choice *samples)
+{
+	struct table_screen *screen = context;
+	struct listing *listing = listing_of(screen);
+
+	listing->event = samples->plans->items[samples->plan].events.items[0];
+	if (!table_take_samples(screen))
+		return false;
+	*samples = samples_of(listing);
+	return true;
+}
+
+static struct sonde_error *open_selected(struct table_screen *screen, struct code_view *view)
+{
+	const struct profile *profile = listing_of(screen)->profile;
+	u32 frame = table_selected_frame(screen);
+	const struct column_list *keys = &listing_of(screen)->layout.keys;
+	bool names_code = screen->viewport.cursor.row ||
+			  column_list_find(keys, key_named("symbol")) < keys->count ||
+			  column_list_find(keys, key_named("srcline")) < keys->count;
+
+	if (frame == NO_FRAME || !names_code)
+		return error_new("no function is selected%s",
+				 names_code ? "" : "; s can sort by function");
+
+	const struct location *location = frame_location(profile, &profile->frames.items[frame]);
+
+	if (!location->dso)
+		return error_new("no code is known at this address");
+	ui_show_work(screen->ui, "Reading the code");
+	return code_view_open(view, code_place_of(location));
+}
+
+void table_annotate(struct table_screen *screen)
+{
+	CLEANUP(code_view_deinit)
+	struct code_view view = {&screen->annotate, .samples = samples_of(listing_of(screen))};
+
+	if (ui_try(screen->ui, open_selected(screen, &view)))
+		annotate_screen_run(screen->ui, &view,
+				    &(struct sample_updater){update_samples, screen});
+}
+
+void table_show_header(struct table_screen *screen)
+{
+	CLEANUP(out_deinit) struct out text = {0};
+
+	if (ui_try(screen->ui,
+		   dump_header(listing_of(screen)->session, screen->shows_topology, &text)))
+		dialog_show_page(screen->ui, "Header", &text, PAGE_AS_IS);
+}
+
+void table_show_threads(struct table_screen *screen)
+{
+	const struct listing *listing = listing_of(screen);
+	CLEANUP(out_deinit) struct out text = {0};
+
+	if (!listing->options.is_wall)
+		ui_say(screen->ui,
+		       "the times of threads need --wall, and a recording made with --off-cpu");
+	else if (ui_try(screen->ui, print_thread_times(listing->profile, &text)) &&
+		 ui_try(screen->ui, print_wakers(listing->profile,
+						 listing->options.graph.least_percent, &text)))
+		dialog_show_page(screen->ui, "Threads and wakers", &text, PAGE_AS_IS);
+}
+
+void table_show_output(struct table_screen *screen)
+{
+	/* The feed goes on changing its own. */
+	CLEANUP(out_deinit) struct out text = {0};
+	const struct out *output = &screen->ui->feed->output;
+
+	out_bytes(&text, output->data, output->size);
+	if (text.size)
+		dialog_show_page(screen->ui, "The command's output", &text, PAGE_AT_END);
+	else
+		ui_say(screen->ui, "no command has written to the terminal");
+}

@@ -1,0 +1,260 @@
+/* sonde top */
+#include <errno.h>
+
+#include "browser/top_text.h"
+#include "cli/input.h"
+#include "cli/record_flags.h"
+#include "cli/screen_flags.h"
+
+enum {
+	DEFAULT_DELAY_MS = 2000,
+	SHORTEST_DELAY_MS = 100,
+	LONGEST_DELAY_MS = 24 * 3600 * 1000,
+	FIRST_SCREEN_MS = 600,
+	DEFAULT_TEXT_LINES = 20,
+};
+
+struct top_flags {
+	struct record_flags record;
+	struct input_flags input;
+	struct screen_flags screen;
+	struct report_options report;
+	u64 delay_ms;
+	bool zeroes, hides_kernel, hides_user;
+};
+
+static struct sonde_error *parse_delay(void *target, const char *value)
+{
+	char *end;
+	double milliseconds = 1000 * strtod(value, &end);
+
+	if (*end || !(milliseconds >= SHORTEST_DELAY_MS && milliseconds <= LONGEST_DELAY_MS))
+		return error_new("'%s' is not a number of seconds from %g to %d", value,
+				 SHORTEST_DELAY_MS / 1000.0, LONGEST_DELAY_MS / 1000);
+	*(u64 *)target = (u64)milliseconds;
+	return NULL;
+}
+
+static struct sonde_error *parse_g(void *call_graph, UNUSED const char *value)
+{
+	return ((struct call_graph *)call_graph)->mode ? NULL : call_graph_parse(call_graph, "fp");
+}
+
+/* How to record, and then how to show: as in "dwarf,4096,callee". */
+static struct sonde_error *parse_call_graph(void *target, const char *value)
+{
+	struct top_flags *flags = target;
+	size_t length = strcspn(value, ",");
+	size_t digits = value[length] ? strspn(value + length + 1, "0123456789") : 0;
+
+	if (digits && strchr(",", value[length + 1 + digits]))
+		length += 1 + digits;
+
+	AUTO_FREE char *mode = strndup(value, length);
+
+	TRY_ALLOC(mode);
+	TRY(call_graph_parse(&flags->record.options.call_graph, mode));
+	return report_parse_graph(&flags->report.graph, value + length);
+}
+
+/* Some keys need samples to hold more than they usually do. */
+static void ask_for_fields(struct top_flags *flags)
+{
+	struct sample_fields *fields = &flags->record.options.fields;
+	struct report_layout layout;
+	struct sonde_error *error = report_layout_init(&layout, &flags->report, false, NULL);
+
+	fields->cpu = true;
+	fields->cgroup =
+		!error && column_list_find(&layout.keys, key_named("cgroup")) < layout.keys.count;
+	sonde_error_free(error);
+}
+
+/* A reader that has seen enough, such as head, is no failure. */
+static struct sonde_error *print_text(struct feed *feed, struct listing *listing)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
+	struct sonde_error *error = top_print(feed, listing, &out);
+
+	if (error && out.errnum == EPIPE) {
+		sonde_error_free(error);
+		return NULL;
+	}
+	if (!error)
+		session_diagnose(feed->session, &cli_warnings);
+	return error;
+}
+
+static struct sonde_error *show_screen(struct browser *browser, struct feed *feed,
+				       struct listing *listing)
+{
+	struct sonde_error *error = browse_feed(browser, feed, listing) ?: feed_stop(feed);
+	CLEANUP(out_deinit) struct out out = out_to_fd(STDERR_FILENO);
+
+	/* What the command wrote was meant for this terminal, which may be gone. */
+	out_bytes(&out, feed->output.data, feed->output.size);
+	sonde_error_free(out_flush(&out));
+	return error;
+}
+
+static struct sonde_error *top(struct top_flags *flags)
+{
+	AUTO(browser) struct browser *browser = NULL;
+
+	TRY(screen_choose(&flags->screen, false, &browser));
+
+	CLEANUP(feed_deinit)
+	struct feed feed = {
+		.interval_ms = flags->delay_ms,
+		.fading = flags->zeroes ? FADE_AT_ONCE : FADE_SLOWLY,
+		.keeps_output = browser,
+		.warnings = browser ? browser_warnings(browser) : &cli_warnings,
+	};
+	CLEANUP(listing_deinit) struct listing listing = {0};
+	struct session_options *reading = &flags->input.session;
+	struct profile_options needs;
+
+	if (!browser && !flags->report.line_limit)
+		flags->report.line_limit = DEFAULT_TEXT_LINES;
+	ask_for_fields(flags);
+	input_prepare(&flags->input);
+	reading->machine.search.warnings = feed.warnings;
+	reading->machine.preload = PRELOAD_INLINES;
+	reading->reads_tracepoints = true;
+	TRY(feed_open(&feed, &flags->record.options, reading));
+	TRY(listing_init(&listing, feed.session, &flags->report, &needs));
+	listing.hides_kernel = flags->hides_kernel;
+	listing.hides_user = flags->hides_user;
+	TRY(feed_begin(&feed, &needs,
+		       browser ? MIN(flags->delay_ms, (u64)FIRST_SCREEN_MS) : flags->delay_ms));
+	return browser ? show_screen(browser, &feed, &listing) : print_text(&feed, &listing);
+}
+
+/* Only with tracepoints can a key be a field, which the recording then has to judge. */
+static struct sonde_error *check_flags(const struct top_flags *flags)
+{
+	TRY(record_options_check(&flags->record.options));
+	vec_foreach(event, &flags->record.options.events.events)
+		if (event->attr.type == PERF_TYPE_TRACEPOINT)
+			return NULL;
+	return report_check_columns(&flags->report, NULL);
+}
+
+static int parse_and_run(struct top_flags *flags, int argc, char **argv)
+{
+	struct option_spec *recording = flags->record.table, *reading = flags->input.options;
+	struct sample_filter *filter = &flags->input.session.filter;
+	struct report_options *table = &flags->report;
+	const struct option_spec options[] = {
+		*option_named(recording, "pid"),
+		*option_named(recording, "tid"),
+		*option_named(recording, "uid"),
+		*option_named(recording, "all-cpus"),
+		*option_named(recording, "cpu"),
+		*option_named(recording, "cgroup"),
+		*option_named(recording, "event"),
+		*option_named(recording, "filter"),
+		*option_named(recording, "freq"),
+		*option_named(recording, "count"),
+		OPT_CALL_SWITCH('g', NULL, parse_g, &flags->record.options.call_graph,
+				"show call graphs, by frame pointer"),
+		OPT_CALL(
+			0, "call-graph", "MODE", parse_call_graph, flags,
+			"auto, fp or dwarf, as for record; then any words of\nreport -g, as in auto,callee",
+			.choices = "auto fp dwarf"),
+		OPT_CALL_SWITCH('i', "no-inherit", option_parse_refusal,
+				&flags->record.options.inherit,
+				"do not follow new threads and processes"),
+		*option_named(recording, "mmap-pages"),
+		*option_named(recording, "realtime"),
+		*option_named(recording, "no-bpf-event"),
+		OPT_CALL('d', "delay", "SECONDS", parse_delay, &flags->delay_ms,
+			 "between updates (default: 2)"),
+		OPT_BOOL(
+			'z', "zero", &flags->zeroes,
+			"start each update from zero; by default it forgets\nan eighth of the earlier samples"),
+		OPT_UNSIGNED('E', "entries", "N", &table->line_limit,
+			     "show only so many lines (default for text: 20)"),
+		OPT_STRING('s', "sort", "KEY,...", &table->sort,
+			   "as for report (default: comm,dso,sym)",
+			   .choices = "comm pid dso sym srcline srcfile cpu cgroup trace"),
+		OPT_STRING(0, "fields", "KEY,...", &table->fields, "the columns, as for report"),
+		OPT_BOOL(0, "children", &table->has_children,
+			 "with call graphs, count callees too (the default)"),
+		OPT_BOOL('K', "hide_kernel_symbols", &flags->hides_kernel,
+			 "leave out samples in the kernel"),
+		OPT_BOOL('U', "hide_user_symbols", &flags->hides_user,
+			 "leave out samples in user space"),
+		OPT_BOOL('n', "show-nr-samples", &table->shows_samples,
+			 "add a column of sample counts"),
+		OPT_BOOL(0, "show-total-period", &table->shows_period,
+			 "add a column of summed periods"),
+		OPT_BOOL(0, "raw-trace", &table->has_raw_fields,
+			 "show tracepoints' fields as plain values"),
+		OPT_CALL(0, "percent-limit", "PERCENT", option_parse_report_limit, table,
+			 "leave out lines and branches below this"),
+		OPT_CALL(0, "percentage", "HOW", option_parse_percentage, &table->is_relative,
+			 "absolute, or relative to what the filters leave"),
+		OPT_CALL(0, "comms", "NAME,...", option_named(reading, "comms")->parse,
+			 &filter->comms, "only threads with these names"),
+		*option_named(reading, "dsos"),
+		*option_named(reading, "symbols"),
+		*option_named(reading, "max-stack"),
+		*option_named(reading, "inline"),
+		*option_named(reading, "demangle"),
+		*option_named(reading, "vmlinux"),
+		*option_named(reading, "kallsyms"),
+		OPT_SCREEN(&flags->screen),
+		OPT_FORCE(0),
+		OPT_REFUSED("-b --branch-any -j --branch-filter --branch-history -D --dump-symtab"),
+		OPT_REFUSED(
+			"-f --count-filter -H --hierarchy -M --disassembler-style -v --verbose"),
+		OPT_REFUSED(
+			"-w --column-widths --addr2line --all-cgroups --asm-raw --demangle-kernel"),
+		OPT_REFUSED(
+			"--group --group-sort-idx --ignore-callees --ignore-vmlinux --namespaces"),
+		OPT_REFUSED("--num-thread-synthesize --objdump --overwrite --pfm-events --prefix"),
+		OPT_REFUSED("--prefix-strip --proc-map-timeout --show-on-off-events --source"),
+		OPT_REFUSED("--stitch-lbr --switch-off --switch-on --sym-annotate"),
+		OPT_END,
+	};
+	int status = options_parse(&top_command, options, &argc, &argv);
+
+	if (status != OPTIONS_PARSED)
+		return status;
+	flags->record.options.command = argc ? argv : NULL;
+
+	struct sonde_error *misuse = check_flags(flags);
+
+	return misuse ? cli_usage_failure(&top_command, misuse) : cli_finish(top(flags));
+}
+
+static int run(int argc, char **argv)
+{
+	struct top_flags flags = {.report = REPORT_DEFAULTS, .delay_ms = DEFAULT_DELAY_MS};
+
+	record_flags_init(&flags.record);
+	input_flags_init(&flags.input);
+
+	int status = parse_and_run(&flags, argc, argv);
+
+	input_flags_deinit(&flags.input);
+	record_flags_deinit(&flags.record);
+	return status;
+}
+
+const struct command top_command = {
+	.name = "top",
+	.summary = "show where samples are falling, as they are taken",
+	.usage = "[OPTION]... [-p PID | -t TID | -a]\n"
+		 "[OPTION]... [--] COMMAND [ARG]...",
+	.description =
+		"Shows report's table of the latest samples, of the whole machine by default. On a\n"
+		"terminal it is a browser; elsewhere it prints one table after another. Beside -p, -t\n"
+		"or -a, a command only sets the duration.",
+	.examples = "sonde top\n"
+		    "sonde top --call-graph auto -p 1234\n"
+		    "sonde top -s dso -d 1 -z -- ./app\n"
+		    "sonde top --stdio -E 10 -p 1234 -- sleep 10",
+	.run = run,
+};
