@@ -24,10 +24,10 @@ class Writer:
     """The events are cpu-clock, task-clock, page-faults and so on, with ids from FIRST_ID."""
 
     def __init__(self, order="<", attr_size=128, events=1, fields=0, read_format=0,
-                 registers=0):
+                 registers=0, period=1):
         self.order, self.attr_size, self.events = order, attr_size, events
         self.fields = IP | TID | TIME | ID | CPU | PERIOD | fields
-        self.read_format, self.registers = read_format, registers
+        self.read_format, self.registers, self.period = read_format, registers, period
         self.records = []
         self.features = {HOSTNAME: self.string("box"), ARCH: self.string("x86_64")}
 
@@ -82,8 +82,8 @@ class Writer:
     def attr(self, event):
         flags = sum(1 << (bit if self.order == "<" else 63 - bit)
                     for bit in (SAMPLE_ID_ALL_BIT, EXCLUDE_GUEST_BIT))
-        attr = self.pack("IIQQQQQ32xQ", 1, self.attr_size, event, 1, self.fields, self.read_format,
-                         flags, self.registers)
+        attr = self.pack("IIQQQQQ32xQ", 1, self.attr_size, event, self.period, self.fields,
+                         self.read_format, flags, self.registers)
         return attr.ljust(self.attr_size, b"\0")[:self.attr_size]
 
     @property

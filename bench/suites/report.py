@@ -143,6 +143,17 @@ def show_second_peer(path: Path) -> None:
     show_speedup(f"{path.stem}: samply unwinds, sonde unwinds and names", peer.wall, ours.wall, 1)
 
 
+def show_timeline(path: Path) -> None:
+    """perf has no timeline, so its peers are its two ways of writing out every sample's stack."""
+    timeline: Command = [SONDE, "export", "-f", "chrome", "-i", path]
+    script, ours = measure([perf_6_12(), "script", "-i", path], timeline, runs=3)
+    show_speedup(f"{path.stem}: export -f chrome beside perf script ({ours.memory:.0f} MB)",
+                 script.wall, ours.wall, 8)
+    as_json = harness.measure_once([perf_6_12(), "data", "convert", "--force", "--to-json",
+                                    "/dev/null", "-i", path])
+    show_speedup("the same beside perf data convert --to-json", as_json.wall, ours.wall, 8)
+
+
 def run() -> None:
     harness.need("demo")
     compiles, cxx, python = record_compiles(), record_cxx(), record_python()
@@ -161,4 +172,5 @@ def run() -> None:
             peer_runs=0)
     for path in (cxx, python):
         show_second_peer(path)
+    show_timeline(compiles)
     show_scaling(compiles)

@@ -1,5 +1,6 @@
 #include "cli/profile_input.h"
 #include "cli/result_file.h"
+#include "view/chrome.h"
 #include "view/flame_profile.h"
 #include "view/pprof.h"
 
@@ -31,13 +32,31 @@ static struct sonde_error *write_pprof(const struct export_job *job, struct out 
 			   out);
 }
 
+static struct sonde_error *write_chrome(const struct export_job *job, struct out *out)
+{
+	struct session *session = job->input.session;
+
+	out_write_in_background(out);
+	return input_finish(session, out, chrome_write(session, job->input.event_name, out));
+}
+
+/* A timeline is written as the samples are read, so it needs no profile. */
+static struct sonde_error *open_samples(struct profile_input *input)
+{
+	input->flags.session.machine.preload = PRELOAD_INLINES;
+	input->flags.session.reads_tracepoints = true;
+	return input_open(&input->flags, false, &input->session);
+}
+
 static const struct format {
 	const char *name;
 	bool is_binary, has_lines, has_all_events;
+	struct sonde_error *(*read)(struct profile_input *input);
 	struct sonde_error *(*write)(const struct export_job *job, struct out *out);
 } formats[] = {
-	{"folded", .write = write_folded},
-	{"pprof", true, true, true, write_pprof},
+	{"folded", .read = profile_input_read, .write = write_folded},
+	{"pprof", true, true, true, profile_input_read, write_pprof},
+	{"chrome", .read = open_samples, .write = write_chrome},
 };
 
 static struct sonde_error *run_job(struct export_job *job, const struct format *format)
@@ -48,7 +67,7 @@ static struct sonde_error *run_job(struct export_job *job, const struct format *
 	job->input.shows_all_events = format->has_all_events;
 	if (format->is_binary && !strcmp(job->output, "-") && isatty(STDOUT_FILENO))
 		return error_new("%s is not text: name a file with -o", format->name);
-	TRY(profile_input_read(&job->input));
+	TRY(format->read(&job->input));
 	TRY(result_file_open(&file, job->output, input_path(&job->input.flags), DEFFILEMODE));
 	TRY(format->write(job, &file.out));
 	return result_file_commit(&file);
@@ -66,10 +85,11 @@ static int run_export(int argc, char **argv)
 	input_flags_init(&job.input.flags);
 
 	const struct option_spec options[] = {
-		OPT_STRING('f', "format", "NAME", &job.format, "folded (the default) or pprof"),
+		OPT_STRING('f', "format", "NAME", &job.format,
+			   "folded (the default), pprof, or chrome (for Perfetto)"),
 		OPT_STRING('o', "output", "FILE", &job.output, "default: standard output"),
 		OPT_STRING('e', "event", "NAME", &job.input.event_name,
-			   "default: the first for folded, all for pprof"),
+			   "default: the first for folded, all for the others"),
 		OPT_STRING(0, "count", "WHAT", &job.counts,
 			   "folded: end each line with its samples (the default)\n"
 			   "or its period (the default for off-CPU time)"),
@@ -98,15 +118,16 @@ static int run_export(int argc, char **argv)
 		if (!strcmp(job.format, formats[i].name))
 			return cli_finish(run_job(&job, &formats[i]));
 	}
-	return cli_usage_error(&export_command, "the formats are folded and pprof, not '%s'",
-			       job.format);
+	return cli_usage_error(&export_command,
+			       "the formats are folded, pprof and chrome, not '%s'", job.format);
 }
 
 const struct command export_command = {
 	.name = "export",
-	.summary = "hand a profile to other tools: folded stacks or pprof",
-	.usage = "[-i FILE] [-f folded|pprof] [-o OUT] [OPTION]...",
+	.summary = "hand a profile to other tools: folded stacks, pprof or a timeline",
+	.usage = "[-i FILE] [-f folded|pprof|chrome] [-o OUT] [OPTION]...",
 	.examples = "sonde export -f folded | flamegraph.pl > flame.svg\n"
-		    "sonde export -i app.data -f pprof -o app.pb.gz",
+		    "sonde export -i app.data -f pprof -o app.pb.gz\n"
+		    "sonde export -f chrome -o timeline.json",
 	.run = run_export,
 };

@@ -2,12 +2,9 @@
 
 #include "base/text.h"
 
-/* "cycles" also names "cycles:u" and "cycles/period=1000/". */
 static bool is_named(const struct recorded_event *event, const char *name, bool exactly)
 {
-	if (!starts_with(event->name, name))
-		return false;
-	return !event->name[strlen(name)] || (!exactly && strchr(":/", event->name[strlen(name)]));
+	return exactly ? !strcmp(event->name, name) : event_is_named(event, name);
 }
 
 static bool find_event(struct profile_input *input, bool exactly)

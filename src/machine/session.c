@@ -127,6 +127,26 @@ struct sonde_error *session_look_ahead(struct session *session)
 	return NULL;
 }
 
+struct sonde_error *session_sample_passes(struct session *session, bool *passes)
+{
+	const struct sample_filter *filter = &session->options->filter;
+	const struct sample *sample = &session->stream.item.sample;
+	struct machine *machine = session->machine;
+	u32 leaf;
+
+	*passes = filter_takes_thread(filter, machine, session->thread);
+	if (!*passes || !filter_names_code(filter))
+		return NULL;
+	TRY(machine_locate(machine, session->thread, sample_cpumode(sample), sample->ip, false,
+			   &leaf));
+	TRY(machine_look_up(machine, leaf, DETAIL_SYMBOL));
+
+	const struct location *location = machine_location(machine, leaf);
+
+	*passes = filter_takes_code(filter, machine, location->dso, location->function);
+	return NULL;
+}
+
 struct sonde_error *session_take_stack(struct session *session)
 {
 	const struct sample *sample = &session->stream.item.sample;

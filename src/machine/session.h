@@ -67,6 +67,9 @@ MUST_USE struct sonde_error *session_look_ahead(struct session *session);
 /* Gives a name to each event that the recording has left without one. */
 MUST_USE struct sonde_error *session_name_events(struct session *session);
 
+/* Whether the filter takes the current sample's thread and code. */
+MUST_USE struct sonde_error *session_sample_passes(struct session *session, bool *passes);
+
 /* Fills session->stack for the current sample. It may hold promises: see machine_promise(). */
 MUST_USE struct sonde_error *session_take_stack(struct session *session);
 

@@ -62,6 +62,15 @@ void attr_decode(struct cursor *cursor, size_t size, struct perf_event_attr *att
 /* The word of one-bit flags, with `disabled` as bit 0 on any host. */
 u64 attr_flags(const struct perf_event_attr *attr);
 
+/* "cycles" also names "cycles:u" and "cycles/period=1000/". The event must have a name. */
+static inline bool event_is_named(const struct recorded_event *event, const char *name)
+{
+	size_t length = strlen(name);
+
+	return !strncmp(event->name, name, length) &&
+	       (!event->name[length] || strchr(":/", event->name[length]));
+}
+
 /* Whether the event exists only to carry side-band records. */
 static inline bool event_is_dummy(const struct recorded_event *event)
 {

@@ -10,8 +10,7 @@ const char *thread_state_name(enum thread_state state)
 	return names[state];
 }
 
-/* Cycles at a fixed frequency, which perf records by default, measure time as well as a clock. */
-static bool measures_running(const struct recorded_event *event)
+bool event_measures_running(const struct recorded_event *event)
 {
 	const struct perf_event_attr *attr = &event->attr;
 
@@ -24,7 +23,7 @@ struct sonde_error *wall_find_events(struct wall *wall, const struct recording *
 	vec_foreach(event, &recording->events.list) {
 		if (event_is_off_cpu(*event))
 			wall->waiting = wall->waiting ?: *event;
-		else if (measures_running(*event))
+		else if (event_measures_running(*event))
 			wall->running = wall->running ?: *event;
 	}
 	if (!wall->waiting)
@@ -64,12 +63,18 @@ static bool starts_with_any(const char *name, const char *const *prefixes)
 	return *prefixes;
 }
 
+bool is_interrupt_entry(const char *name)
+{
+	static const char *const entries[] = {"asm_sysvec_", "asm_common_interrupt", "el1h_64_irq",
+					      "el0t_64_irq", NULL};
+
+	return starts_with_any(name, entries);
+}
+
 struct sonde_error *wall_waker_frames(const struct profile *profile, const struct profile_row *row,
 				      struct word_list *list, bool *is_interrupt)
 {
 	static const char *const tracing[] = {"bpf_", "__bpf_trace_", "__traceiter_", NULL};
-	static const char *const interrupts[] = {"asm_sysvec_", "asm_common_interrupt",
-						 "el1h_64_irq", "el0t_64_irq", NULL};
 	size_t kept = 0;
 
 	list->count = 0;
@@ -80,7 +85,7 @@ struct sonde_error *wall_waker_frames(const struct profile *profile, const struc
 
 		if (kept || !starts_with_any(name, tracing))
 			list->items[kept++] = list->items[i];
-		*is_interrupt = starts_with_any(name, interrupts);
+		*is_interrupt = is_interrupt_entry(name);
 	}
 	list->count = kept;
 	return NULL;

@@ -26,6 +26,12 @@ static inline enum thread_state sample_thread_state(const struct sample *sample)
 					       : STATE_RUNNING;
 }
 
+/* Cycles at a fixed frequency, which perf records by default, measure time as well as a clock. */
+bool event_measures_running(const struct recorded_event *event);
+
+/* Whether the kernel's function of that name is where an interrupt comes in. */
+bool is_interrupt_entry(const char *name);
+
 struct wall {
 	/* Rows of running and of waiting both get the index of the latter. */
 	const struct recorded_event *running, *waiting;

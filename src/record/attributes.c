@@ -360,9 +360,10 @@ struct sonde_error *attributes_configure(struct record_options *options,
 	size_t tracker;
 	u64 frequency;
 
-	if (options->off_cpu) {
+	/* This clock is BPF's. It also lets each piece say at what time of day it was made. */
+	if (options->off_cpu || (options->switching.is_on && !options->has_clock)) {
 		options->has_clock = true;
-		options->clock = CLOCK_MONOTONIC; /* which is BPF's */
+		options->clock = CLOCK_MONOTONIC;
 	}
 	if (!options->events.events.count)
 		TRY(add_default_event(options));

@@ -91,21 +91,27 @@ static void out_json_value(struct out *out, const struct trace_format *format,
 	}
 }
 
-void out_fields_json(struct out *out, const struct trace_format *format, struct bytes record)
+bool out_field_members_json(struct out *out, const struct trace_format *format, struct bytes record)
 {
-	const char *separator = "\"";
+	bool has_members = false;
 
-	out_char(out, '{');
 	for (const struct trace_field *field = format->fields;
 	     field < format->fields + format->field_count; field++) {
 		if (field->is_common)
 			continue;
 		/* The parser lets only letters, digits and '_' into a name. */
-		out_string(out, separator);
+		out_string(out, has_members ? ",\"" : "\"");
 		out_string(out, field->name);
 		out_string(out, "\":");
 		out_json_value(out, format, field, record);
-		separator = ",\"";
+		has_members = true;
 	}
+	return has_members;
+}
+
+void out_fields_json(struct out *out, const struct trace_format *format, struct bytes record)
+{
+	out_char(out, '{');
+	out_field_members_json(out, format, record);
 	out_char(out, '}');
 }

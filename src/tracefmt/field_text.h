@@ -11,5 +11,9 @@ void out_field_value(struct out *out, const struct trace_format *format,
 /* "name=value" for each field that is not common. */
 void out_fields(struct out *out, const struct trace_format *format, struct bytes record);
 
+/* The members of the object below, without its braces. False if there are none. */
+bool out_field_members_json(struct out *out, const struct trace_format *format,
+			    struct bytes record);
+
 /* The same fields as a JSON object. Pointers and structs are strings of hexadecimal digits. */
 void out_fields_json(struct out *out, const struct trace_format *format, struct bytes record);

@@ -161,7 +161,10 @@ static void put_header(struct writer *writer)
 		       event_weighs_time(profile_event(profile, first)));
 	put_number(&writer->file, PROFILE_PERIOD, total.period / total.samples);
 	put_number(&writer->file, PROFILE_DURATION_NANOS, duration);
-	if (reader->modified_at_ns > duration)
+	if (first_time && reader->recording.features[FEATURE_CLOCK_DATA].data)
+		put_number(&writer->file, PROFILE_TIME_NANOS,
+			   recording_time_of_day(&reader->recording, first_time));
+	else if (reader->modified_at_ns > duration)
 		put_number(&writer->file, PROFILE_TIME_NANOS, reader->modified_at_ns - duration);
 }
 
@@ -283,6 +286,8 @@ static void put_sample(struct writer *writer, const struct profile_row *row, str
 	put_label(writer, "thread", tasks_comm(&writer->machine->tasks, row->comm), 0);
 	put_label(writer, "pid", NULL, (s32)row->pid);
 	put_label(writer, "tid", NULL, (s32)row->tid);
+	if (row->state != STATE_RUNNING)
+		put_label(writer, "state", thread_state_name(row->state), 0);
 	if (row->is_cut)
 		put_label(writer, "stack", "cut", 0);
 	put_message(&writer->file, PROFILE_SAMPLE, &writer->message);

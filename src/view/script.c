@@ -112,25 +112,14 @@ static inline struct sonde_error *find_event(struct script_printer *printer,
 static inline struct sonde_error *print_sample(struct script_printer *printer)
 {
 	struct session *session = printer->session;
-	struct machine *machine = session->machine;
 	const struct sample *sample = &session->stream.item.sample;
-	const struct sample_filter *filter = &session->options->filter;
 	struct event_printer *event;
-	u32 leaf;
+	bool passes;
 
 	TRY(find_event(printer, sample->event, &event));
-	if (!event->fields || !filter_takes_thread(filter, machine, session->thread))
+	TRY(session_sample_passes(session, &passes));
+	if (!event->fields || !passes)
 		return NULL;
-	if (filter_names_code(filter)) {
-		TRY(machine_locate(machine, session->thread, sample_cpumode(sample), sample->ip,
-				   false, &leaf));
-		TRY(machine_look_up(machine, leaf, DETAIL_SYMBOL));
-
-		const struct location *location = machine_location(machine, leaf);
-
-		if (!filter_takes_code(filter, machine, location->dso, location->function))
-			return NULL;
-	}
 	if (event->has_stack)
 		TRY(session_take_stack(session));
 	return printer->options->is_json ? script_json_sample(printer, event)

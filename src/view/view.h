@@ -7,6 +7,7 @@
  *   dump.h    every record, the counts of records, and the header
  *   flame*.h  flame graphs and folded stacks
  *   pprof.h   the format of Go's pprof
+ *   chrome.h  a timeline for Perfetto
  *   archive.h a recording packed with its files, by tar.h
  */
 #pragma once

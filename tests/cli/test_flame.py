@@ -62,7 +62,7 @@ def test_refusals_leave_files_alone():
     assert "cannot write" in sonde("flame", "-o", "absent/a.svg", status=1).stderr
     assert "replace the recording" in sonde("export", "-o", "perf.data", status=1).stderr
     assert "No space left" in sonde("export", "-o", "/dev/full", status=1).stderr
-    assert "folded and pprof" in sonde("export", "-f", "csv", status=2).stderr
+    assert "pprof and chrome" in sonde("export", "-f", "csv", status=2).stderr
     assert Path("flame.html").read_text() == "earlier"
     assert sorted(os.listdir()) == ["flame.html", "kallsyms", "perf.data", "tmp"]
 

@@ -1,15 +1,18 @@
 """sonde record --switch-output: pieces that stand alone, and together hold each sample once."""
+import os
 import re
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 
 from recorded import parse_folded, running, stacks, total_under, wait_until
-from support import SONDE, needs_root, perf, perf_6_12, sonde, workload
+from support import SONDE, need, needs_root, perf, perf_6_12, run, sonde, workload
 from synthetic import build_id
 
 pytestmark = needs_root
@@ -85,6 +88,18 @@ def test_a_late_piece_names_the_kernel_and_lists_build_ids():
     listed = perf("buildid-list", "-i", pieces()[1]).stdout
     assert f"{build_id(program).hex()} {program}" in listed and "kernel.kallsyms" in listed
     assert any("work_" in line for line in lines_of(pieces()[1], "ip,sym", perf))
+
+
+def test_pprof_dates_a_piece_by_its_samples():
+    with recording("--switch-output") as recorder:
+        before = time.time()
+        tell(recorder, 1)
+        piece, after = switch(recorder), time.time()
+    os.utime(piece, (0, 0))
+    sonde("export", "-i", piece, "-f", "pprof", "-o", "a.pb.gz")
+    raw = run(need("go"), "tool", "pprof", "-raw", "-symbolize=none", "a.pb.gz").stdout
+    stamp = " ".join(re.search(r"Time: (\S+ [\d:]+)\S* (\S+)", raw).groups())
+    assert before - 2 < datetime.strptime(stamp, "%Y-%m-%d %H:%M:%S %z").timestamp() < after + 1
 
 
 def test_a_forked_child_keeps_its_parents_jit_names():

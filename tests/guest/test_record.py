@@ -1,11 +1,11 @@
 """Recording whole CPUs and cgroups, as an ordinary user, and waits on other kernels."""
 import re
+from pathlib import Path
 
 import pytest
 
-from recorded import judge_callers, sample_count, stacks, thread_times, total_under
-from support import workload
-from vm import Guest
+from recorded import judge_callers, parse_folded, sample_count, stacks, thread_times, total_under
+from support import USER_CACHE, run, workload
 
 GETPPID = "syscalls:sys_enter_getppid"
 MS = 1e6
@@ -131,16 +131,15 @@ def test_pieces_of_the_whole_machine_name_old_and_new_processes(guest):
     assert "/recorded" in guest.sonde("script", "-F", "cgroup").stdout.split()
 
 
-def test_a_module_that_loads_meanwhile_is_named(tmp_path):
-    guest = Guest("6.1", modules=["dummy"])
-    guest.directory = tmp_path
-    try:
-        guest.shell("""
-            rmmod dummy
-            sonde record -a -g -e kmem:kmalloc -- sh -c '
-                insmod $(find / -xdev -name "dummy.ko*"); sleep 0.5; ip link add d0 type dummy
-                ip link set d0 up' """)
-        assert "[dummy]" in guest.sonde("script", "--show-mmap-events", "-G").stdout
-        assert total_under(stacks(run=guest.sonde), "dummy_dev_init") > 0
-    finally:
-        guest.stop()
+def test_a_module_that_loads_meanwhile_is_named(guest):
+    [packed] = (USER_CACHE / "sonde-guests" / guest.kernel).glob("lib/modules/*/*/*/net/dummy.ko*")
+    module = Path("dummy.ko").absolute()
+    module.write_bytes(run("xz", "-dcf", packed, text=False).stdout)
+    guest.send(module)
+    folded = guest.shell("""
+        trap 'rmmod dummy' EXIT
+        sonde record -g -e percpu:percpu_alloc_percpu -- sh -c \\
+            'insmod dummy.ko; sleep 1; ip link add d0 type dummy'
+        sonde export
+    """).stdout
+    assert total_under(parse_folded(folded), "ip", "dummy_dev_init") > 0

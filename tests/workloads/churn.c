@@ -13,7 +13,7 @@
 enum {
 	CALLS = 5,
 	PAGE = 4096,
-	NAP_US = 50,
+	NAP_US = 250,
 };
 
 __attribute__((noinline, noreturn)) static void in_child(int number)
