@@ -7,10 +7,12 @@
  *   allocate.h   temporaries to registers and stack slots
  *   emit.h       instructions, labels and jumps; usable by itself
  *   registers.h  where each architecture keeps arguments
+ *   user_stack.h  how `ustack` is walked without frame pointers
  */
 #pragma once
 
 #include "bpf/emit.h"
+#include "bpf/user_stack.h"
 #include "lang/program.h"
 
 /* What the code may use. The oldest kernel that it suits is 5.5. */
@@ -22,6 +24,8 @@ struct bpf_target {
 	bool has_atomic_fetch; /* 5.12: and one with BPF_CMPXCHG, at 64 bits */
 	bool has_callbacks;    /* 5.17: and one that passes a function to bpf_loop */
 	bool has_percpu_lookup; /* 5.19: bpf_map_lookup_percpu_elem */
+	bool unwinds_stacks;	/* or else `ustack` follows frame pointers */
+	struct stack_layout stack_layout;
 	/* Unless 0, `pid` and `tid` are as seen in the namespace with this stat(2) identity. */
 	u64 pid_namespace_device, pid_namespace_inode;
 	const struct warning_sink *warnings;
@@ -39,6 +43,9 @@ enum {
 	IMAGE_MAP_STATE,  /* one struct bpf_state */
 	IMAGE_MAP_EVENTS, /* a ring buffer, or a perf event array by CPU, of struct bpf_record */
 	IMAGE_MAP_STACKS, /* a hash from a stack's u64 to its struct stack_trace */
+	IMAGE_MAP_STACK_RULES, /* these three serve user_stack.h */
+	IMAGE_MAP_STACK_RING,
+	IMAGE_MAP_STACK_IDS, /* a hash from a stack's hash to its id */
 	IMAGE_MAP_CONSTANTS,
 	IMAGE_MAP_SCRATCH,
 	IMAGE_MAP_SCRIPT, /* the script's maps follow, by their index */
@@ -102,6 +109,8 @@ struct bpf_image {
 	VEC(struct bpf_map_spec) maps;
 	VEC(struct bpf_code) codes; /* one for each handler, in order */
 	VEC(struct bpf_fault) faults;
+	/* The first place where it matters if one user stack has two ids; or empty. */
+	struct source_range stack_look_up;
 };
 
 MUST_USE struct sonde_error *bpf_translate(const struct program *program,

@@ -26,7 +26,7 @@ struct translator {
 	VEC(u32) constant_offsets;
 	struct out constants;
 	u32 scratch_size, scratch_count;
-	bool sends_records, keeps_stacks, has_warned_of_atomics;
+	bool sends_records, keeps_stacks, unwinds_stacks, has_warned_of_atomics;
 };
 
 /* The start of a scratch area. */
@@ -153,10 +153,14 @@ struct operand lower_builtin_word(struct lowering *lo, const struct expr *expr);
 void lower_builtin_into(struct lowering *lo, const struct expr *expr, struct operand to);
 struct operand lower_register(struct lowering *lo, const struct expr *expr);
 struct operand lower_argument(struct lowering *lo, const struct expr *expr);
+/* The pid or the tid. */
+struct operand current_id(struct lowering *lo, bool of_thread);
+
+/* lower_stack.c */
 struct operand lower_stack(struct lowering *lo, const struct expr *expr);
 
 /* lower_map.c */
-struct bpf_map_spec script_map_spec(const struct program *program, const struct map *map);
+struct bpf_map_spec script_map_spec(const struct translator *translator, const struct map *map);
 struct operand script_map(const struct map *map);
 /* The key as the kernel's map has it; a histogram's bucket is left to set_bucket(). */
 struct operand build_key(struct lowering *lo, const struct map *map, const struct expr *key);
@@ -167,6 +171,8 @@ struct operand find_or_add(struct lowering *lo, const struct map *map, struct op
 			   struct label on_failure);
 /* A helper's int result, which older kernels do not extend. */
 struct operand status_of(struct lowering *lo, struct operand result);
+/* For a key or value that is compared with others: see bpf_image.stack_look_up. */
+void note_look_up(struct lowering *lo, const struct value_type *type);
 /* As fetch_variable(). */
 struct operand lower_map_read(struct lowering *lo, const struct expr *expr);
 struct operand lower_has_key(struct lowering *lo, const struct expr *expr);
@@ -185,6 +191,17 @@ struct operand highest_bit(struct lowering *lo, struct operand value);
 void lower_action(struct lowering *lo, const struct statement *statement);
 
 /* lower_loop.c */
+/* What a callback's caller was doing. */
+struct caller {
+	struct function *function;
+	struct memory_mark used;
+	struct operand argument; /* its struct callback_context */
+	struct operand round;	 /* in a callback of begin_repeat(): counts from 0 */
+};
+
+/* What is lowered between these runs `rounds` times, or until it jumps to on_break. */
+MUST_USE bool begin_repeat(struct lowering *lo, struct caller *caller);
+void end_repeat(struct lowering *lo, const struct caller *caller, struct operand rounds);
 void lower_while(struct lowering *lo, const struct statement *statement);
 void lower_for_each(struct lowering *lo, const struct statement *statement);
 struct operand lower_map_length(struct lowering *lo, const struct expr *expr);

@@ -1,13 +1,8 @@
-/* Built-in values, registers, arguments and stacks. */
-#include <errno.h>
-
+/* Built-in values, registers and arguments. */
 #include "bpf/lower.h"
 #include "bpf/registers.h"
 
-#define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
-
 enum {
-	HASH_SHIFT = 29,
 	RAW_TRACEPOINT_MAX_ARGUMENTS = 12,
 };
 
@@ -22,7 +17,7 @@ static struct operand half_of(struct lowering *lo, struct operand pair, bool is_
 			: op_alu(lo->code, BPF_RSH, pair, imm(32));
 }
 
-static struct operand current_id(struct lowering *lo, bool of_thread)
+struct operand current_id(struct lowering *lo, bool of_thread)
 {
 	const struct bpf_target *target = lo->target;
 
@@ -192,76 +187,4 @@ void lower_builtin_into(struct lowering *lo, const struct expr *expr, struct ope
 	/* Some kernels do not pad the name. */
 	fill_zeros(lo, to, expr->type->size);
 	op_call(lo->code, BPF_FUNC_get_current_comm, to, imm(expr->type->size));
-}
-
-static struct operand hash_frames(struct lowering *lo, struct operand seed, struct operand frames,
-				  u32 most)
-{
-	struct routine *code = lo->code;
-	struct operand hash = op_alu(code, BPF_MUL, offset_by(seed, 1), imm(HASH_MULTIPLIER));
-	struct operand next = op_copy(code, frames), left = op_copy(code, imm(most));
-	struct label top = op_new_label(code), done = op_new_label(code);
-
-	op_label(code, top);
-
-	struct operand frame = op_load(code, WORD, next);
-
-	/* The helper fills what it does not use with zeros. */
-	op_leave_if(code, BPF_JEQ, frame, imm(0), done);
-	op_update(code, BPF_XOR, hash, frame);
-	op_update(code, BPF_MUL, hash, imm(HASH_MULTIPLIER));
-	op_update(code, BPF_XOR, hash, op_alu(code, BPF_RSH, hash, imm(HASH_SHIFT)));
-	op_update(code, BPF_ADD, next, imm(WORD));
-	op_update(code, BPF_SUB, left, imm(1));
-	op_branch(code, BPF_JNE, left, imm(0), top);
-	op_label(code, done);
-	return op_alu(code, BPF_OR, hash, imm(1));
-}
-
-/*
- * The kernel's own stack map gives one slot to each 32-bit hash and drops a stack whose slot is
- * taken, so stacks are kept in an ordinary hash map under a 64-bit hash.
- */
-struct operand lower_stack(struct lowering *lo, const struct expr *expr)
-{
-	struct routine *code = lo->code;
-	bool is_user = expr->type->kind == VALUE_USER_STACK;
-	struct operand trace = reserve_scratch(lo, sizeof(struct stack_trace));
-	struct operand frames = offset_by(trace, offsetof(struct stack_trace, frames));
-	struct operand key = reserve_stack(lo, WORD), stacks = image_map(IMAGE_MAP_STACKS);
-	struct label lost = op_new_label(code), none = op_new_label(code),
-		     done = op_new_label(code);
-	struct operand size = op_call(code, BPF_FUNC_get_stack, lo->function->context, frames,
-				      imm(expr->value * WORD), imm(is_user ? BPF_F_USER_STACK : 0));
-
-	lo->translator->keeps_stacks = true;
-	op_branch(code, BPF_JEQ, size, imm(0), none);
-	/* That is also how some kernels say that a kernel thread has no user stack. */
-	op_branch(code, BPF_JEQ, size, imm(is_user ? -EFAULT : 0), none);
-	op_branch(code, BPF_JSLT, size, imm(0), lost);
-	op_store(code, WORD, offset_by(trace, offsetof(struct stack_trace, count)),
-		 op_alu(code, BPF_DIV, size, imm(WORD)));
-
-	struct operand pid = is_user ? current_id(lo, false) : imm(0);
-
-	op_store(code, WORD, offset_by(trace, offsetof(struct stack_trace, pid)), pid);
-	op_store(code, WORD, key, hash_frames(lo, pid, frames, expr->value));
-	op_branch(code, BPF_JNE, op_call(code, BPF_FUNC_map_lookup_elem, stacks, key), imm(0),
-		  done);
-	op_store(code, WORD, offset_by(trace, offsetof(struct stack_trace, time)),
-		 call_plain(lo, BPF_FUNC_ktime_get_ns));
-
-	struct operand status = status_of(
-		lo, op_call(code, BPF_FUNC_map_update_elem, stacks, key, trace, imm(BPF_NOEXIST)));
-
-	op_branch(code, BPF_JEQ, status, imm(0), done);
-	op_branch(code, BPF_JEQ, status, imm(-EEXIST), done);
-	op_label(code, lost);
-	count_fault(lo, expr->range,
-		    "the stack could not be read or kept, so it was left empty; if there are many "
-		    "different ones, raise max_map_keys");
-	op_label(code, none);
-	op_store(code, WORD, key, imm(0));
-	op_label(code, done);
-	return after_merge(lo, op_load(code, WORD, key));
 }

@@ -174,6 +174,7 @@ struct operand lower_difference(struct lowering *lo, const struct expr *expr)
 	struct side left = side_of(lo, expr->a), right = side_of(lo, expr->b);
 	struct operand difference = imm(0);
 
+	note_look_up(lo, expr->a->type);
 	for (u32 at = 0; at < expr->value && !lo->translator->error; at += WORD) {
 		struct operand word = word_of(lo, left, at, expr->value);
 

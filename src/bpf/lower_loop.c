@@ -22,13 +22,6 @@ struct callback_context {
 	u64 context, scratch;
 };
 
-/* What a callback's caller was doing. */
-struct caller {
-	struct function *function;
-	struct memory_mark used;
-	struct operand argument; /* its struct callback_context */
-};
-
 /* The caller's context arrives in `reg`; earlier parameters, from r2 on, go to `parameters`. */
 static bool begin_callback(struct lowering *lo, struct caller *caller, u8 reg,
 			   struct operand *parameters)
@@ -38,13 +31,15 @@ static bool begin_callback(struct lowering *lo, struct caller *caller, u8 reg,
 
 	op_store(lo->code, WORD, argument, lo->function->context);
 	op_store(lo->code, WORD, offset_by(argument, scratch_offset), scratch_area(lo));
-	*caller = (struct caller){lo->function, lo->used, argument};
+	*caller = (struct caller){lo->function, lo->used, .argument = argument};
 	if (!begin_function(lo))
 		return false;
 
 	struct function *callback = lo->function;
 	struct routine *code = lo->code;
 
+	if (!parameters)
+		caller->round = op_parameter(code, BPF_REG_1);
 	for (u8 earlier = BPF_REG_2; earlier < reg; earlier++)
 		*parameters++ = op_parameter(code, earlier);
 	argument = op_parameter(code, reg);
@@ -72,6 +67,18 @@ static struct operand end_callback(struct lowering *lo, const struct caller *cal
 	lo->code = &caller->function->routine;
 	lo->used = caller->used;
 	return (struct operand){OPERAND_CALLBACK, callback->entry.id, 0};
+}
+
+bool begin_repeat(struct lowering *lo, struct caller *caller)
+{
+	return begin_callback(lo, caller, BPF_REG_2, NULL);
+}
+
+void end_repeat(struct lowering *lo, const struct caller *caller, struct operand rounds)
+{
+	struct operand callback = end_callback(lo, caller);
+
+	op_call(lo->code, BPF_FUNC_loop, rounds, callback, caller->argument, imm(0));
 }
 
 static void pass_on_return(struct lowering *lo)
@@ -138,16 +145,12 @@ void lower_while(struct lowering *lo, const struct statement *statement)
 
 	if (!lo->target->has_callbacks)
 		return lower_while_in_line(lo, statement);
-	if (!begin_callback(lo, &caller, BPF_REG_2, NULL))
+	if (!begin_repeat(lo, &caller))
 		return;
 	lower_branch(lo, statement->value, false, lo->function->on_break);
 	spend_round(lo, statement->range);
 	lower_block(lo, statement->body);
-
-	struct operand callback = end_callback(lo, &caller);
-
-	op_call(lo->code, BPF_FUNC_loop, imm(LOOP_MAX_ROUNDS + 1), callback, caller.argument,
-		imm(0));
+	end_repeat(lo, &caller, imm(LOOP_MAX_ROUNDS + 1));
 	pass_on_return(lo);
 }
 
@@ -162,6 +165,7 @@ static bool begin_visit(struct lowering *lo, struct source_range range, const st
 			"call functions (CONFIG_BPF_JIT, net.core.bpf_jit_enable)");
 		return false;
 	}
+	note_look_up(lo, map->key);
 	if (!begin_callback(lo, caller, BPF_REG_4, element))
 		return false;
 	if (map->is_cleared_live) {

@@ -8,6 +8,8 @@ enum {
 	/* Room for each key's buckets, and for an epoch that user space has yet to remove. */
 	BUCKETS_PER_KEY = 4,
 	EPOCHS_IN_USE = 2,
+	/* Whole stacks differ far more than those that frame pointers cut short. */
+	WHOLE_STACKS_PER_KEY = 8,
 };
 
 static bool is_array(const struct map *map)
@@ -29,8 +31,9 @@ static u32 stored_value_size(const struct map *map)
 	return map->value->size + (is_array(map) ? WORD : 0);
 }
 
-struct bpf_map_spec script_map_spec(const struct program *program, const struct map *map)
+struct bpf_map_spec script_map_spec(const struct translator *translator, const struct map *map)
 {
+	const struct program *program = translator->program;
 	bool has_key = map->key->field_count;
 	struct bpf_map_spec spec = {
 		.key_size = stored_key_size(map),
@@ -43,6 +46,8 @@ struct bpf_map_spec script_map_spec(const struct program *program, const struct 
 		spec.type = map->aggregation ? BPF_MAP_TYPE_PERCPU_ARRAY : BPF_MAP_TYPE_ARRAY;
 	else
 		spec.type = map->aggregation ? BPF_MAP_TYPE_PERCPU_HASH : BPF_MAP_TYPE_HASH;
+	if (translator->unwinds_stacks && value_contains(map->key, VALUE_USER_STACK))
+		spec.max_entries = MIN((u64)spec.max_entries * WHOLE_STACKS_PER_KEY, INT32_MAX);
 	if (map_is_histogram(map))
 		spec.max_entries *= has_key ? BUCKETS_PER_KEY : histogram_bucket_count(map);
 	if (map->is_cleared_live)
@@ -140,6 +145,14 @@ struct operand find_or_add(struct lowering *lo, const struct map *map, struct op
 	return element;
 }
 
+void note_look_up(struct lowering *lo, const struct value_type *type)
+{
+	struct source_range *first = &lo->translator->image->stack_look_up;
+
+	if (!first->end && value_contains(type, VALUE_USER_STACK))
+		*first = lo->range;
+}
+
 struct operand lower_map_read(struct lowering *lo, const struct expr *expr)
 {
 	struct routine *code = lo->code;
@@ -152,6 +165,7 @@ struct operand lower_map_read(struct lowering *lo, const struct expr *expr)
 	struct memory_mark mark = lo->used;
 	struct operand key = build_key(lo, map, expr->a);
 
+	note_look_up(lo, map->key);
 	if (map->aggregation)
 		return read_aggregate(lo, map, key);
 
@@ -175,6 +189,7 @@ struct operand lower_has_key(struct lowering *lo, const struct expr *expr)
 	struct operand result = op_copy(lo->code, imm(0));
 	struct label done = op_new_label(lo->code);
 
+	note_look_up(lo, expr->map->key);
 	op_branch(lo->code, BPF_JEQ, element, imm(0), done);
 	op_set(lo->code, result, imm(1));
 	op_label(lo->code, done);
@@ -195,6 +210,7 @@ void lower_map_store(struct lowering *lo, const struct statement *statement)
 					build_key(lo, map, statement->key), value, imm(BPF_ANY));
 	struct label done = op_new_label(lo->code);
 
+	note_look_up(lo, map->key);
 	op_branch(lo->code, BPF_JEQ, status_of(lo, result), imm(0), done);
 	count_lost_update(lo, map);
 	op_label(lo->code, done);
@@ -256,6 +272,7 @@ void lower_map_delete(struct lowering *lo, const struct statement *statement)
 
 	struct operand key = build_key(lo, map, statement->key);
 
+	note_look_up(lo, map->key);
 	if (map_is_histogram(map))
 		delete_buckets(lo, map, key);
 	else

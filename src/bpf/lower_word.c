@@ -52,6 +52,7 @@ static void branch_on_comparison(struct lowering *lo, const struct expr *expr, b
 	struct operand left = lower_word(lo, expr->a);
 	struct operand right = lower_word(lo, expr->b);
 
+	note_look_up(lo, expr->a->type);
 	op_branch(lo->code, when ? condition : opposite_condition(condition), left, right, target);
 }
 

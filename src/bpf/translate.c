@@ -11,6 +11,7 @@ enum {
 	FRAME_ALIGNMENT = 32,
 	MERGES_MAX = 10, /* past this, the verifier is kept from following values */
 	STACKS_PER_KEY = 4,
+	STACK_IDS_PER_KEY = 16,
 };
 
 void lowering_fail(struct lowering *lo, struct source_range range, const char *format, ...)
@@ -176,6 +177,26 @@ static struct sonde_error *translate_handler(struct translator *translator,
 	return error ? source_blame(&lo.program->source, handler->range, error) : NULL;
 }
 
+static void describe_stack_maps(const struct translator *translator, struct bpf_map_spec *maps)
+{
+	u64 keys = translator->program->config.max_map_keys;
+
+	if (translator->keeps_stacks)
+		maps[IMAGE_MAP_STACKS] = (struct bpf_map_spec){
+			"sonde_stacks", BPF_MAP_TYPE_HASH, WORD, sizeof(struct stack_trace),
+			.max_entries = MIN(STACKS_PER_KEY * keys, UINT32_MAX)};
+	if (!translator->unwinds_stacks)
+		return;
+	maps[IMAGE_MAP_STACK_RULES] = (struct bpf_map_spec){
+		"sonde_rules",	  BPF_MAP_TYPE_ARRAY,	  sizeof(u32), sizeof(struct stack_rule),
+		STACK_RULE_SLOTS, .flags = BPF_F_MMAPABLE};
+	maps[IMAGE_MAP_STACK_RING] = (struct bpf_map_spec){"sonde_frames", BPF_MAP_TYPE_RINGBUF,
+							   .max_entries = STACK_RING_SIZE};
+	maps[IMAGE_MAP_STACK_IDS] =
+		(struct bpf_map_spec){"sonde_stack_ids", BPF_MAP_TYPE_HASH, WORD, WORD,
+				      .max_entries = MIN(STACK_IDS_PER_KEY * keys, UINT32_MAX)};
+}
+
 static struct sonde_error *describe_maps(struct translator *translator)
 {
 	const struct program *program = translator->program;
@@ -202,10 +223,7 @@ static struct sonde_error *describe_maps(struct translator *translator)
 		maps[IMAGE_MAP_EVENTS] = (struct bpf_map_spec){
 			"sonde_events", BPF_MAP_TYPE_PERF_EVENT_ARRAY, sizeof(u32), sizeof(u32),
 			.max_entries = target->cpu_count};
-	if (translator->keeps_stacks)
-		maps[IMAGE_MAP_STACKS] = (struct bpf_map_spec){
-			"sonde_stacks", BPF_MAP_TYPE_HASH, WORD, sizeof(struct stack_trace),
-			.max_entries = STACKS_PER_KEY * program->config.max_map_keys};
+	describe_stack_maps(translator, maps);
 	if (constants->size) {
 		maps[IMAGE_MAP_CONSTANTS] = (struct bpf_map_spec){
 			"sonde_constants",
@@ -221,7 +239,7 @@ static struct sonde_error *describe_maps(struct translator *translator)
 			"sonde_scratch", BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(u32),
 			translator->scratch_size, .max_entries = translator->scratch_count};
 	vec_foreach(map, &program->maps)
-		maps[IMAGE_MAP_SCRIPT + (*map)->index] = script_map_spec(program, *map);
+		maps[IMAGE_MAP_SCRIPT + (*map)->index] = script_map_spec(translator, *map);
 	return NULL;
 }
 

@@ -36,13 +36,15 @@ static const struct expr *check_stack(struct checker *checker, const struct node
 	static const char *const styles[] = {"bpftrace", "perf", "raw"};
 	int style = find_word(call->a, styles, ARRAY_LEN(styles));
 	const struct node *depth = argument(call, style >= 0);
+	bool is_user = call->name[0] == 'u';
+	u32 most = is_user ? USER_STACK_MAX_FRAMES : STACK_MAX_FRAMES;
 
 	if (style < 0 && call->count == 2)
 		return reject(checker, call->a->range, "expected bpftrace, perf or raw");
-	return stack_value(
-		checker, call->range, call->name[0] == 'u',
-		style < 0 ? checker->program->config.stack_mode : (enum stack_style)style,
-		depth ? check_constant(checker, depth, 1, STACK_MAX_FRAMES) : STACK_MAX_FRAMES);
+	return stack_value(checker, call->range, is_user,
+			   style < 0 ? checker->program->config.stack_mode
+				     : (enum stack_style)style,
+			   depth ? check_constant(checker, depth, 1, most) : most);
 }
 
 static const struct expr *check_nsecs(struct checker *checker, const struct node *call)

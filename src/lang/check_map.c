@@ -269,6 +269,7 @@ void check_map_assignment(struct checker *checker, const struct node *node)
 		statement.kind = STATEMENT_AGGREGATE;
 		statement.value = check_aggregation(checker, node->b, &shape);
 	} else {
+		map->is_overwritten = true;
 		statement.value = check_expr(checker, node->b);
 	}
 	statement.value = learn_value(checker, node->range, map, &shape, statement.value);
@@ -317,6 +318,7 @@ const struct expr *check_map_update(struct checker *checker, const struct node *
 	if (only_adds) {
 		add_to_map(checker, statement, map, op, amount);
 	} else if (is_valid(old)) {
+		map->is_overwritten = true;
 		statement.value = learn_value(checker, target->range, map, &(struct map){0},
 					      apply_operator(checker, op, old, amount));
 		append_statement(checker, statement);

@@ -56,6 +56,7 @@ const struct expr *stack_value(struct checker *checker, struct source_range rang
 	struct value_type type = {is_user ? VALUE_USER_STACK : VALUE_KERNEL_STACK, sizeof(u64),
 				  .stack_style = style};
 
+	checker->program->has_user_stacks |= is_user;
 	checker->program->has_user_addresses |= is_user;
 	checker->program->has_kernel_addresses |= !is_user;
 	return new_expr(checker, (struct expr){EXPR_STACK, make_type(checker->compiler, type),
@@ -90,7 +91,7 @@ static const struct expr *check_kstack(struct checker *checker, struct source_ra
 static const struct expr *check_ustack(struct checker *checker, struct source_range range)
 {
 	return stack_value(checker, range, true, checker->program->config.stack_mode,
-			   STACK_MAX_FRAMES);
+			   USER_STACK_MAX_FRAMES);
 }
 
 static const struct expr *check_curtask(struct checker *checker, struct source_range range)

@@ -49,6 +49,8 @@ static void parse_setting(struct parser *parser, struct program_config *config)
 		config->perf_rb_pages = parse_count(parser);
 	else if (!strcasecmp(name, "stack_mode"))
 		config->stack_mode = parse_choice(parser, "bpftrace, perf, raw");
+	else if (!strcasecmp(name, "unwind"))
+		config->follows_frame_pointers = parse_choice(parser, "auto, fp");
 	else if (!strcasecmp(name, "missing_probes"))
 		config->missing_probes =
 			MISSING_PROBES_ERROR + parse_choice(parser, "error, warn, ignore");
@@ -57,7 +59,7 @@ static void parse_setting(struct parser *parser, struct program_config *config)
 	else
 		fail_at(parser->compiler, range,
 			"the setting %s is not supported; there are max_map_keys, max_strlen, "
-			"max_cat_bytes, perf_rb_pages, stack_mode, missing_probes and "
+			"max_cat_bytes, perf_rb_pages, stack_mode, unwind, missing_probes and "
 			"print_maps_on_exit",
 			name);
 }

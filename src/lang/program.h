@@ -30,6 +30,7 @@ struct map {
 	s64 lhist_min, lhist_max, lhist_step;
 	bool is_cleared_live;	  /* clear() or zero() can run while other handlers do */
 	bool needs_keys;	  /* it is zeroed, counted or deleted from, so presence matters */
+	bool is_overwritten;	  /* a plain map that is given values, and not only added to */
 	bool has_several_writers; /* handlers that aggregate into it, other than BEGIN and END */
 };
 
@@ -109,6 +110,7 @@ struct program_config {
 	enum stack_style stack_mode;
 	enum missing_probes missing_probes;
 	bool hides_maps_at_exit;
+	bool follows_frame_pointers; /* for `ustack`, even where it could be unwound */
 };
 
 struct program {
@@ -123,7 +125,7 @@ struct program {
 	VEC(struct action *) actions;
 	VEC(const char *) time_formats; /* of strftime() */
 	bool has_kernel_addresses;	/* some value is a kernel stack or symbol */
-	bool has_user_addresses;
+	bool has_user_addresses, has_user_stacks;
 	bool has_records; /* some value is a VALUE_RECORD */
 	bool has_loops;
 };

@@ -18,7 +18,7 @@ enum value_kind {
 	VALUE_TUPLE,
 	VALUE_KERNEL_SYMBOL, /* a u64 address */
 	VALUE_USER_SYMBOL,   /* struct user_symbol_value */
-	VALUE_KERNEL_STACK,  /* a u64 that identifies a struct stack_trace; 0 if there is none */
+	VALUE_KERNEL_STACK,  /* a u64 that the back end knows the stack by; 0 if there is none */
 	VALUE_USER_STACK,
 	VALUE_INET_ADDRESS, /* struct inet_value */
 	VALUE_MAC_ADDRESS,  /* 6 bytes */
@@ -93,7 +93,8 @@ struct timestamp_value {
 };
 
 enum {
-	STACK_MAX_FRAMES = 127
+	STACK_MAX_FRAMES = 127, /* of a walk by the kernel */
+	USER_STACK_MAX_FRAMES = 1024,
 };
 
 struct stack_trace {

@@ -169,6 +169,23 @@ const struct sonde_error *dso_failure(struct dso *dso)
 	return dso->names.symbols ? NULL : dso->failure;
 }
 
+bool dso_is_intact(struct dso *dso)
+{
+	struct binary *binary = dso && dso->kind == DSO_FILE ? dso_binary(dso) : NULL;
+	struct stat now;
+
+	if (!binary || stat(binary_object(binary)->path, &now))
+		return true;
+	if (!dso->first_status.st_mode)
+		dso->first_status = now;
+
+	const struct stat *first = &dso->first_status;
+
+	return now.st_ino != first->st_ino ||
+	       (now.st_size == first->st_size &&
+		!memcmp(&now.st_mtim, &first->st_mtim, sizeof(now.st_mtim)));
+}
+
 bool dso_binary_address(struct dso *dso, u64 offset, u64 *address)
 {
 	if (!dso_binary(dso))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "dwarf/dwarf.h"
 #include "perfdata/recording.h"
@@ -57,6 +58,7 @@ struct dso {
 	struct symbols *module_symbols; /* of a kernel: kallsyms, for the sake of its modules */
 	struct symbol own_symbol;
 	struct debug_info *debug_info;
+	struct stat first_status;		      /* of the binary: see dso_is_intact() */
 	struct sonde_error *failure, *binary_failure; /* which may be the same */
 
 	/* Those taken in it at an address with no symbol. Last, since another thread may count. */
@@ -75,6 +77,12 @@ static inline bool dso_is_kernel(const struct dso *dso)
 /* These give NULL if there is none to be had. */
 struct binary *dso_binary(struct dso *dso);
 struct debug_info *dso_debug_info(struct dso *dso);
+
+/*
+ * False if the binary has been overwritten in place since the first call. We have it mapped, so
+ * reading it would then mislead or fault. For one thread. `dso` may be NULL.
+ */
+bool dso_is_intact(struct dso *dso);
 
 /* The address in the dso's binary and debug information. False if it has neither. */
 MUST_USE bool dso_binary_address(struct dso *dso, u64 offset, u64 *address);

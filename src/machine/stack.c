@@ -4,9 +4,8 @@
 
 static const struct unwind_rule frame_pointer_rule = {.kind = RULE_FRAME_POINTER};
 
-/* Leaves the rule NULL if the code's file is missing. */
-static struct sonde_error *find_rule(struct machine *machine, const struct unwind_arch *arch,
-				     struct location *location)
+struct sonde_error *machine_find_rule(struct machine *machine, const struct unwind_arch *arch,
+				      struct location *location)
 {
 	struct dso *dso = location->dso;
 	struct unwind_rule *rule;
@@ -45,7 +44,7 @@ struct sonde_error *machine_walk_step(struct machine *machine, const struct thre
 		return NULL;
 	}
 	if (unlikely(!location->rule))
-		TRY(find_rule(machine, walk->arch, location));
+		TRY(machine_find_rule(machine, walk->arch, location));
 	*status = likely(location->rule) ? walk_step(walk, location->rule) : WALK_NO_FILE;
 	return NULL;
 }
@@ -120,7 +119,7 @@ static struct sonde_error *add_link_register(struct builder *builder, u64 next_a
 	if (!arch || !(registers->mask & link_bit))
 		return NULL;
 	if (!leaf->rule)
-		TRY(find_rule(builder->machine, arch, leaf));
+		TRY(machine_find_rule(builder->machine, arch, leaf));
 	if (!leaf->rule || leaf->rule->kind != RULE_SIMPLE)
 		return NULL;
 	for (size_t i = 0; i < leaf->rule->save_count; i++)

@@ -39,6 +39,11 @@ MUST_USE struct sonde_error *machine_sample_stack(struct machine *machine,
 						  const struct sample *sample, u32 max_frames,
 						  struct stack *stack);
 
+/* Sets the location's rule, or leaves it NULL if the code's file is missing. */
+MUST_USE struct sonde_error *machine_find_rule(struct machine *machine,
+					       const struct unwind_arch *arch,
+					       struct location *location);
+
 /*
  * One step of a walk: gives the location of the walk's frame, then moves to its caller. If a frame
  * pointer led to an address where nothing is mapped, the status is WALK_NO_RULE and the location is

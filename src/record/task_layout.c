@@ -1,41 +1,10 @@
 #include "record/task_layout.h"
 
-#include "base/text.h"
-
-enum {
-	MEMBER_NAME_MAX = 64
-};
-
-/* The offset of a member, by a path such as "thread.fsbase". */
-static struct sonde_error *offset_of(struct btf_types *btf, const char *structure, const char *path,
-				     s32 *offset)
-{
-	const struct type *type;
-
-	TRY(btf_find_type(btf, TYPE_STRUCT, structure, &type));
-	if (!type)
-		return error_new("the kernel's BTF has no struct %s", structure);
-	*offset = 0;
-	for (struct span rest = span_of(path), step; span_next(&rest, '.', &step);) {
-		char name[MEMBER_NAME_MAX] = "";
-		struct type_member member;
-
-		memcpy(name, step.text, MIN(step.length, sizeof(name) - 1));
-		TRY(type_find_member(type, name, &member));
-		*offset += member.bit_offset / CHAR_BIT;
-		type = type_resolve(member.type);
-	}
-	return NULL;
-}
-
 struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_types *btf)
 {
 	enum arch host = HOST_ARCH;
 	const char *thread_pointer = host == ARCH_ARM64 ? "thread.uw.tp_value" : "thread.fsbase";
-	const struct {
-		const char *structure, *path;
-		s32 *offset;
-	} members[] = {
+	const struct btf_offset members[] = {
 		{"task_struct", "mm", &layout->mm},
 		{"task_struct", "flags", &layout->flags},
 		{"task_struct", "on_cpu", &layout->on_cpu},
@@ -54,8 +23,7 @@ struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_type
 
 	if (host != ARCH_X86_64 && host != ARCH_ARM64)
 		return error_new("sonde's programs for it are written for x86-64 and arm64");
-	for (size_t i = 0; i < ARRAY_LEN(members); i++)
-		TRY(offset_of(btf, members[i].structure, members[i].path, members[i].offset));
+	TRY(btf_find_offsets(btf, members, ARRAY_LEN(members)));
 	TRY(btf_find_type(btf, TYPE_STRUCT, "upid", &upid));
 	layout->upid_size = upid->size;
 	return NULL;

@@ -1,15 +1,7 @@
 #include "record/unwinder.h"
 
-#include <sys/stat.h>
-
 #include "perfdata/writer_records.h"
 #include "record/collector.h"
-
-/* A file as it was when first used. */
-struct file_state {
-	bool is_known;
-	struct stat status;
-};
 
 struct sonde_error *unwinder_init(struct unwinder *unwinder, const struct event_table *events,
 				  const struct stack_copier *copier, const char *cache_dir)
@@ -31,7 +23,6 @@ void unwinder_deinit(struct unwinder *unwinder)
 	recording_deinit(&unwinder->recording);
 	out_deinit(&unwinder->stack.bytes);
 	vec_deinit(&unwinder->frames.list);
-	vec_deinit(&unwinder->files);
 }
 
 struct sonde_error *unwinder_start_over(struct unwinder *unwinder)
@@ -40,7 +31,6 @@ struct sonde_error *unwinder_start_over(struct unwinder *unwinder)
 
 	stack_joiner_deinit(&unwinder->joiner);
 	machine_destroy(TAKE(unwinder->machine));
-	unwinder->files.count = 0;
 	TRY(machine_create(&unwinder->recording, &options, &unwinder->machine));
 	unwinder->joiner.machine = unwinder->machine;
 	return NULL;
@@ -57,42 +47,20 @@ struct sonde_error *unwinder_apply(struct unwinder *unwinder, const struct recor
 	return machine_apply(unwinder->machine, record);
 }
 
-/* We have the file mapped, so if it is overwritten in place, reading it misleads or faults. */
-static struct sonde_error *check_file(struct unwinder *unwinder, struct dso *dso, bool *is_intact)
-{
-	struct binary *binary = dso && dso->kind == DSO_FILE ? dso_binary(dso) : NULL;
-	struct stat now;
-
-	*is_intact = true;
-	if (!binary || stat(binary_object(binary)->path, &now))
-		return NULL;
-	TRY_ALLOC(vec_extend_to(&unwinder->files, dso->index + 1));
-
-	struct file_state *file = &unwinder->files.items[dso->index];
-
-	if (!file->is_known)
-		*file = (struct file_state){true, now};
-	*is_intact = now.st_ino != file->status.st_ino ||
-		     (now.st_size == file->status.st_size &&
-		      !memcmp(&now.st_mtim, &file->status.st_mtim, sizeof(now.st_mtim)));
-	return NULL;
-}
-
 static struct sonde_error *step(struct unwinder *unwinder, const struct thread *thread,
 				struct stack_walk *walk, enum walk_status *status)
 {
 	struct machine *machine = unwinder->machine;
-	bool has_sp = register_is_known(&walk->registers, walk->arch->sp), is_intact = true;
+	bool has_sp = register_is_known(&walk->registers, walk->arch->sp);
 	struct unwound_frame frame = {walk_ip(walk), has_sp ? walk_sp(walk) : 0,
 				      walk->is_return_address};
 	u32 number;
 
 	TRY(machine_locate(machine, thread, PERF_RECORD_MISC_USER, frame.ip,
 			   frame.is_return_address, &number));
-	if (!machine_location(machine, number)->rule)
-		TRY(check_file(unwinder, machine_location(machine, number)->dso, &is_intact));
 	*status = WALK_NO_FILE;
-	if (is_intact)
+	if (machine_location(machine, number)->rule ||
+	    dso_is_intact(machine_location(machine, number)->dso))
 		TRY(machine_walk_step(machine, thread, walk, &number, status));
 	if (number == NO_LOCATION)
 		return NULL;

@@ -13,8 +13,7 @@ struct unwinder {
 	struct joined_stack stack;
 	bool has_holes; /* the stack being walked has pages that could not be read */
 	struct unwound_stack frames;
-	VEC(struct file_state) files; /* by dso */
-	u64 ends[WALK_STATUS_COUNT];  /* how many stacks ended in each way */
+	u64 ends[WALK_STATUS_COUNT]; /* how many stacks ended in each way */
 };
 
 /* `cache_dir` may be NULL. */

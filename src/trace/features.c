@@ -100,7 +100,10 @@ struct sonde_error *features_begin(unsigned unused, bool *has_cookies)
 static void try_instructions(const struct program *program, unsigned unused,
 			     struct bpf_target *target)
 {
-	unsigned wanted = program->has_loops || program->maps.count ? TRY_ALL : 0, found = 0;
+	unsigned wanted = program->has_loops || program->has_user_stacks || program->maps.count
+				  ? TRY_ALL
+				  : 0,
+		 found = 0;
 
 	vec_foreach(handler, &program->handlers)
 		if (handler->kind != PROBE_BEGIN && handler->kind != PROBE_END)
@@ -141,6 +144,66 @@ struct sonde_error *features_for(const struct program *program, unsigned unused,
 		target->pid_namespace_inode = namespace.st_ino;
 	}
 	return NULL;
+}
+
+static struct sonde_error *find_stack_layout(struct btf_types *btf, struct stack_layout *layout)
+{
+	const struct btf_offset needed[] =
+		{
+			{"task_struct", "mm", &layout->mm},
+			{"task_struct", "flags", &layout->flags},
+			{"task_struct", "thread.fsbase", &layout->thread_pointer},
+			{"mm_struct", "exe_file", &layout->exe_file},
+			{"mm_struct", "start_code", &layout->start_code},
+			{"mm_struct", "end_code", &layout->end_code},
+			{"mm_struct", "start_brk", &layout->start_brk},
+			{"mm_struct", "brk", &layout->brk},
+			{"mm_struct", "start_stack", &layout->start_stack},
+			{"mm_struct", "context.tlb_gen", &layout->tlb_generation},
+		},
+				of_uprobes[] = {
+					{"task_struct", "utask", &layout->uprobe_task},
+					{"mm_struct", "uprobes_state.xol_area", &layout->xol_area},
+					{"xol_area", "vaddr", &layout->trampoline},
+					{"uprobe_task", "return_instances",
+					 &layout->return_instances},
+					{"return_instance", "stack", &layout->hijacked_slot},
+					{"return_instance", "orig_ret_vaddr",
+					 &layout->hijacked_address},
+					{"return_instance", "next", &layout->next_hijack},
+				};
+
+	TRY(btf_find_offsets(btf, needed, ARRAY_LEN(needed)));
+	if (!succeeds(btf_find_offsets(btf, of_uprobes, ARRAY_LEN(of_uprobes))))
+		layout->uprobe_task = 0;
+	return NULL;
+}
+
+static struct sonde_error *prepare_unwinding(struct btf_types *btf, struct bpf_target *target)
+{
+	enum arch host = HOST_ARCH;
+
+	if (host != ARCH_X86_64)
+		return error_new("sonde unwinds in BPF only on x86-64");
+	if (!target->has_callbacks || !target->ring_size)
+		return error_new("unwinding needs BPF's callbacks and ring buffer (Linux 5.17)");
+	if (!has_helper(BPF_FUNC_get_current_task_btf) || access("/sys/kernel/btf/vmlinux", F_OK))
+		return error_new("unwinding needs the kernel's own BTF (CONFIG_DEBUG_INFO_BTF)");
+	TRY(find_stack_layout(btf, &target->stack_layout));
+	target->unwinds_stacks = true;
+	return NULL;
+}
+
+void features_for_stacks(const struct program *program, struct btf_types *btf,
+			 struct bpf_target *target)
+{
+	if (program->has_user_stacks && !program->config.follows_frame_pointers)
+		warning_from(
+			target->warnings,
+			error_wrap(
+				prepare_unwinding(btf, target),
+				"ustack follows frame pointers, as with config = { unwind = fp }, "
+				"and misses the callers of code that has none"));
 }
 
 struct bpf_target features_assumed(const struct program *program)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/bpf.h"
+#include "types/btf.h"
 
 /* What the compiler needs to know. Fails if BPF cannot be used at all. */
 MUST_USE struct sonde_error *features_begin(unsigned unused, bool *has_cookies);
@@ -9,6 +10,10 @@ MUST_USE struct sonde_error *features_begin(unsigned unused, bool *has_cookies);
 /* What the translator needs to know. A trial takes a while, so only those that matter are made. */
 MUST_USE struct sonde_error *features_for(const struct program *program, unsigned unused,
 					  struct bpf_target *target);
+
+/* Has `ustack` unwound if the script allows it and the kernel can, and else warns. */
+void features_for_stacks(const struct program *program, struct btf_types *btf,
+			 struct bpf_target *target);
 
 /* Those of a recent kernel, for checking a script that is not going to run. */
 struct bpf_target features_assumed(const struct program *program);

@@ -29,6 +29,7 @@ struct live {
 	struct storage storage;
 	struct inbox inbox;
 	struct processes processes;
+	struct user_stacks user_stacks;
 	struct probes probes;
 	struct symbolizer symbolizer;
 	struct out out;
@@ -44,12 +45,18 @@ static void live_deinit(struct live *live)
 	out_deinit(&live->out);
 	symbolizer_deinit(&live->symbolizer);
 	probes_deinit(&live->probes);
+	user_stacks_deinit(&live->user_stacks);
 	processes_deinit(&live->processes);
 	inbox_deinit(&live->inbox);
 	storage_deinit(&live->storage);
 	close_indirect(&live->epoll_fd);
 	child_deinit(&live->child);
 	signals_deinit(&live->signals);
+}
+
+static bool unwinds_stacks(const struct live *live)
+{
+	return live->storage.image->maps.items[IMAGE_MAP_STACK_RING].type;
 }
 
 /* By edge, or a steady trickle of records would keep us from ever sleeping. */
@@ -69,6 +76,8 @@ static struct sonde_error *watch_everything(struct live *live)
 	TRY(watch(live, live->signals.fd));
 	if (live->inbox.ring.data)
 		TRY(watch(live, live->storage.fds.items[IMAGE_MAP_EVENTS]));
+	if (unwinds_stacks(live))
+		TRY(watch(live, live->storage.fds.items[IMAGE_MAP_STACK_RING]));
 	vec_foreach(ring, &live->inbox.cpu_rings.list)
 		TRY(watch(live, ring->fd));
 	vec_foreach(ring, &live->processes.rings.list)
@@ -93,6 +102,7 @@ static void set_up_printer(struct live *live)
 	live->symbolizer = (struct symbolizer){
 		.storage = &live->storage,
 		.processes = live->processes.machine ? &live->processes : NULL,
+		.user_stacks = unwinds_stacks(live) ? &live->user_stacks : NULL,
 		.warnings = live->warnings,
 	};
 	live->printer = (struct printer){
@@ -124,6 +134,9 @@ static struct sonde_error *prepare(struct live *live, struct bpf_image *image, u
 		TRY(processes_init(&live->processes,
 				   sees_other_processes(live->program) ? 0 : live->child.pid,
 				   live->warnings));
+	if (unwinds_stacks(live))
+		TRY(user_stacks_init(&live->user_stacks, &live->processes,
+				     live->storage.fds.items));
 	TRY(watch_everything(live));
 	if (live->program->has_records)
 		TRY(live_formats_create(live->probes.finder, live->program, &live->formats));
@@ -153,7 +166,9 @@ static struct sonde_error *catch_up(struct live *live)
 {
 	u64 lost = live->storage.state->lost_records;
 
-	if (live->processes.machine)
+	if (unwinds_stacks(live))
+		TRY(user_stacks_update(&live->user_stacks));
+	else if (live->processes.machine)
 		TRY(processes_update(&live->processes));
 	TRY(inbox_drain(&live->inbox, handle_record, live));
 	if (lost > live->lost_records)
@@ -247,6 +262,15 @@ static void report_troubles(const struct live *live)
 			live->misses);
 	if (live->processes.machine)
 		processes_diagnose(&live->processes, live->warnings);
+	user_stacks_diagnose(&live->user_stacks, live->warnings);
+	if (live->user_stacks.twins && live->storage.image->stack_look_up.end)
+		warning_from(
+			live->warnings,
+			source_error(source, live->storage.image->stack_look_up,
+				     "%" PRIu64 " times, a user stack came again before it was "
+				     "unwound, and may have been taken for another key here; "
+				     "count(), sum() and the other aggregations are not affected",
+				     live->user_stacks.twins));
 }
 
 static struct sonde_error *run(struct live *live, int *status)

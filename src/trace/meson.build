@@ -22,6 +22,7 @@ engine_sources += files(
   'replay_needs.c',
   'replay_sample.c',
   'replay_sites.c',
+  'stack_rules.c',
   'storage.c',
   'symbolizer.c',
   'table.c',
@@ -29,5 +30,6 @@ engine_sources += files(
   'table_ply.c',
   'table_text.c',
   'trace.c',
+  'user_stacks.c',
   'values.c',
 )

@@ -169,16 +169,22 @@ static const struct maps *maps_at(const struct processes *processes, u32 pid, u6
 	return maps;
 }
 
+struct sonde_error *processes_locate(struct processes *processes, u32 pid, u64 time, u64 address,
+				     bool is_return_address, u32 *location)
+{
+	struct address_space space = {.maps = *maps_at(processes, pid, time, address)};
+
+	return machine_locate_uncached(processes->machine, &space, PERF_RECORD_MISC_USER, address,
+				       is_return_address, location);
+}
+
 struct sonde_error *processes_name(struct processes *processes, u32 pid, u64 time,
 				   bool is_return_address, struct named_address *named)
 {
-	struct machine *machine = processes->machine;
-	struct address_space space = {.maps = *maps_at(processes, pid, time, named->address)};
-	u32 number;
+	u32 location;
 
-	TRY(machine_locate_uncached(machine, &space, PERF_RECORD_MISC_USER, named->address,
-				    is_return_address, &number));
-	return name_location(machine, number, named);
+	TRY(processes_locate(processes, pid, time, named->address, is_return_address, &location));
+	return name_location(processes->machine, location, named);
 }
 
 void processes_diagnose(const struct processes *processes, const struct warning_sink *warnings)

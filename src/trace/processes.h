@@ -27,7 +27,9 @@ void processes_deinit(struct processes *processes);
 /* Takes in what the kernel has reported. */
 MUST_USE struct sonde_error *processes_update(struct processes *processes);
 
-/* Names an address as the process had it mapped at a time of CLOCK_MONOTONIC. */
+/* These take an address as the process had it mapped at a time of CLOCK_MONOTONIC. */
+MUST_USE struct sonde_error *processes_locate(struct processes *processes, u32 pid, u64 time,
+					      u64 address, bool is_return_address, u32 *location);
 MUST_USE struct sonde_error *processes_name(struct processes *processes, u32 pid, u64 time,
 					    bool is_return_address, struct named_address *named);
 

@@ -99,11 +99,13 @@ static struct sonde_error *intern_stack(struct replay *replay, bool is_user, u32
 
 static u64 stack_value(struct replay *replay, const struct expr *expr)
 {
-	/* That limit is the kernel's, for a script that has set none. */
-	u32 depth = expr->value == STACK_MAX_FRAMES ? UINT32_MAX : expr->value;
+	bool is_user = expr->type->kind == VALUE_USER_STACK;
+	/* Those limits are a live run's, for a script that has set none. */
+	bool is_unlimited = expr->value == (is_user ? USER_STACK_MAX_FRAMES : STACK_MAX_FRAMES);
+	u32 depth = is_unlimited ? UINT32_MAX : expr->value;
 	u64 id = 0;
 
-	succeeds(replay, intern_stack(replay, expr->type->kind == VALUE_USER_STACK, depth, &id));
+	succeeds(replay, intern_stack(replay, is_user, depth, &id));
 	return id;
 }
 

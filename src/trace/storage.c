@@ -241,6 +241,6 @@ struct sonde_error *storage_print_all(const struct storage *storage, struct prin
 
 bool storage_read_stack(const struct storage *storage, u64 id, struct stack_trace *stack)
 {
-	return storage->image->maps.items[IMAGE_MAP_STACKS].value_size <= sizeof(*stack) &&
+	return storage->image->maps.items[IMAGE_MAP_STACKS].value_size == sizeof(*stack) &&
 	       !ebpf_map_lookup(storage->fds.items[IMAGE_MAP_STACKS], &id, stack);
 }

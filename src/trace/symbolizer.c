@@ -56,13 +56,23 @@ static struct named_address user_symbol(void *context, struct user_symbol_value 
 	return name_in_process(context, value.pid, TIME_UNKNOWN, value.address, false);
 }
 
+static bool name_whole_stack(struct symbolizer *symbolizer, u64 id, struct named_stack *stack)
+{
+	bool is_known = false;
+
+	if (symbolizer->user_stacks)
+		keep_failure(symbolizer,
+			     user_stacks_name(symbolizer->user_stacks, id, stack, &is_known));
+	return is_known;
+}
+
 static bool name_stack(void *context, u64 id, struct named_stack *stack)
 {
 	struct symbolizer *symbolizer = context;
 	struct stack_trace trace = {0};
 
 	if (!storage_read_stack(symbolizer->storage, id, &trace))
-		return false;
+		return name_whole_stack(symbolizer, id, stack);
 	if (trace.pid)
 		catch_up(symbolizer);
 	for (u64 i = 0; i < MIN(trace.count, STACK_MAX_FRAMES); i++) {

@@ -1,13 +1,14 @@
 /* Names the addresses and stacks of a running script. */
 #pragma once
 
-#include "trace/processes.h"
 #include "trace/storage.h"
+#include "trace/user_stacks.h"
 
 struct symbolizer {
 	/* Set by the caller. `processes` is NULL if the script has no user addresses. */
 	const struct storage *storage;
 	struct processes *processes;
+	struct user_stacks *user_stacks; /* NULL if they follow frame pointers */
 	const struct warning_sink *warnings;
 
 	struct symbols *kallsyms;

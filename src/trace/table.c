@@ -12,13 +12,20 @@ static bool may_read_alike(const struct value_type *type)
 	       type->kind == VALUE_TIMESTAMP;
 }
 
+/* One user stack can have several ids, so counts that are kept by ++ or += are added up too. */
+static bool can_merge(const struct map *map)
+{
+	return map->aggregation != AGGREGATE_NONE ||
+	       (!map->is_overwritten && value_contains(map->key, VALUE_USER_STACK));
+}
+
 void table_init(struct table *table, struct printer *printer, const struct map *map)
 {
 	*table = (struct table){
 		.printer = printer,
 		.map = map,
-		.merges_by_text = map->aggregation != AGGREGATE_NONE &&
-				  printer->style != OUTPUT_PLY && may_read_alike(map->key),
+		.merges_by_text =
+			can_merge(map) && printer->style != OUTPUT_PLY && may_read_alike(map->key),
 	};
 }
 
@@ -75,7 +82,14 @@ struct sonde_error *table_add_value(struct table *table, const u8 *key, const u8
 {
 	struct table_row *row = row_for(table, key);
 
-	TRY_ALLOC(row && (row->value = arena_copy(&table->arena, value, table->map->value->size)));
+	TRY_ALLOC(row);
+	if (row->value && table->merges_by_text) {
+		u64 sum = load_u64(row->value) + load_u64(value);
+
+		memcpy(row->value, &sum, sizeof(sum));
+		return NULL;
+	}
+	TRY_ALLOC(row->value = arena_copy(&table->arena, value, table->map->value->size));
 	return NULL;
 }
 

@@ -11,7 +11,7 @@
 struct table_row {
 	const u8 *key;
 	const char *key_text;	/* if the table `merges_by_text` */
-	const u8 *value;	/* of a plain map */
+	u8 *value;		/* of a plain map */
 	struct aggregate total; /* of a histogram, the count of all its buckets */
 	u64 *buckets;
 };

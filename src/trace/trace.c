@@ -43,6 +43,7 @@ struct sonde_error *trace_run(const struct trace_options *options, int *status)
 	if (uses_kernel)
 		TRY(features_for(program, options->unused_features, &target));
 	target.warnings = options->language.warnings;
+	features_for_stacks(program, finder.btf, &target);
 	TRY(bpf_translate(program, &target, &image));
 	if (options->dump) {
 		out_image(options->dump, program, image);

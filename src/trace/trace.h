@@ -7,6 +7,7 @@
  *   probes.h      its programs, loaded and attached
  *   inbox.h       the records that they send
  *   symbolizer.h  names for addresses; processes.h follows what is mapped where
+ *   user_stacks.h whole user stacks; stack_rules.h tells handlers how to walk them
  *   replay.h      a run over a recording, which needs none of the above
  *   printer.h     actions as text or JSON, and table.h maps; both serve any back end
  *   flames.h      maps that are keyed by stacks, as flame graphs

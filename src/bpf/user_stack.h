@@ -1,0 +1,172 @@
+/*
+ * Whole user stacks on x86-64: what a handler and user space share.
+ *
+ * A handler walks the stack by rules from a cache, and hashes the frames. The hash is the stack's
+ * id, and the frames go to user space the first time that it is seen.
+ *
+ * The cache starts empty. At an address with no rule, the handler sends the frames so far, the
+ * registers and a copy of the rest of the stack. User space finishes that walk, and fills in the
+ * rules that it used. So nothing has to be ready before a process starts or loads a library.
+ *
+ * The id of a copied stack is a hash of the words in it that could be return addresses, so that a
+ * hot probe sends one copy, not thousands, while it waits for its rules. User space then makes the
+ * hash of the whole stack lead to that same id. Ids thus always tell different stacks apart, but
+ * one stack can have a few.
+ */
+#pragma once
+
+#include "lang/value.h"
+#include "unwind/walk.h"
+
+enum {
+	STACK_RULE_SLOTS = 1 << 16,
+	STACK_RING_SIZE = 16 << 20,
+	STACK_COPY_PAGE = 4096,
+	STACK_COPY_MAX = 1 << 20,
+	MAX_HIJACKS = 64, /* the kernel's limit on uretprobes that are waiting to return */
+};
+
+/* A frame is an address, with this bit unless it is a return address. */
+#define FRAME_IS_INTERRUPTED (1ULL << 63)
+
+/* Where this kernel keeps things: offsets from BTF. Those for uprobes are 0 if it has none. */
+struct stack_layout {
+	s32 mm, flags, thread_pointer, uprobe_task; /* in task_struct */
+	/* In mm_struct: */
+	s32 exe_file, start_code, end_code, start_brk, brk, start_stack, tlb_generation, xol_area;
+	s32 trampoline;					  /* in xol_area */
+	s32 return_instances;				  /* in uprobe_task */
+	s32 hijacked_slot, hijacked_address, next_hijack; /* in return_instance */
+};
+
+/* The values that a walk follows. Only the first three can lead to a caller's frame. */
+enum walked_value {
+	WALKED_SP,
+	WALKED_FP,
+	WALKED_BX,
+	WALKED_IP,
+	WALKED_COUNT,
+};
+
+/* Its DWARF number. */
+static inline unsigned walked_register(enum walked_value value)
+{
+	static const u8 numbers[WALKED_COUNT] = {X86_64_SP, X86_64_FP, X86_64_BX, X86_64_IP};
+
+	return numbers[value];
+}
+
+enum stack_rule_kind {
+	STACK_RULE_STEP,
+	STACK_RULE_SIGNAL,	  /* a step to a frame that was interrupted, on any stack */
+	STACK_RULE_FRAME_POINTER, /* a step that is only a hope */
+	STACK_RULE_END,
+};
+
+enum saved_base {
+	NOT_SAVED,
+	SAVED_NEAR_CFA,
+	SAVED_NEAR_CALLERS_SP,
+};
+
+/*
+ * An element of IMAGE_MAP_STACK_RULES, which user space writes while handlers read it. A rule is in
+ * either of the two slots that its key picks.
+ */
+struct stack_rule {
+	u64 seal; /* the key XOR all the other words, so that a torn rule is no rule */
+	/* A word that identifies the file, in case another has been loaded in its place; or 0. */
+	u64 mark_address, mark;
+	s32 cfa_offset;
+	u8 cfa_base; /* an enum walked_value */
+	u8 kind;
+	u16 end; /* of STACK_RULE_END: an enum walk_status */
+	struct saved_value {
+		s16 offset;
+		u16 base;
+	} saved[WALKED_COUNT]; /* unless it is saved, the caller's SP is the CFA */
+};
+
+#define STACK_HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
+
+enum {
+	STACK_HASH_SHIFT = 29,
+	STACK_RULE_CHOICES = 2,
+};
+
+/*
+ * A rule's key is stack_hash(space, frame). A stack's hash starts as stack_hash(space, pid), takes
+ * in each frame and is then XORed with its rule's mark, takes in the end, and has its low bit set.
+ */
+static inline u64 stack_hash(u64 hash, u64 word)
+{
+	hash = (hash ^ word) * STACK_HASH_MULTIPLIER;
+	return hash ^ hash >> STACK_HASH_SHIFT;
+}
+
+/* How far to shift a key for its slot. */
+static inline unsigned stack_rule_shift(unsigned choice)
+{
+	return choice * 32;
+}
+
+/* Ends beyond those of enum walk_status. WALK_GOES_ON means that a copy came before. */
+enum {
+	WALK_NO_ROOM = WALK_STATUS_COUNT, /* for a copy, in the ring */
+	STACK_END_COUNT,
+};
+
+/* The records of IMAGE_MAP_STACK_RING. A copy is a state, its pages, and then the frames. */
+enum stack_record_kind {
+	STACK_RECORD_STATE,
+	STACK_RECORD_PAGE,
+	STACK_RECORD_FRAMES,
+};
+
+struct stack_record {
+	u64 kind;
+	u64 copy; /* the id of the copy that it is part of */
+};
+
+/* x86-64's struct pt_regs. */
+enum {
+	PT_REGS_FP = 4,
+	PT_REGS_BX = 5,
+	PT_REGS_IP = 16,
+	PT_REGS_CS = 17,
+	PT_REGS_SP = 19,
+	PT_REGS_COUNT = 21,
+};
+
+struct stack_state_record {
+	struct stack_record head;
+	u64 registers[PT_REGS_COUNT]; /* at the first frame */
+	u64 walked[WALKED_COUNT];     /* at the last */
+	/* Return addresses that uretprobes have replaced by the trampoline's, innermost first. */
+	u64 trampoline, hijack_count;
+	struct hijack {
+		u64 slot, address;
+	} hijacks[MAX_HIJACKS];
+};
+
+struct stack_page_record {
+	struct stack_record head;
+	u64 address;
+	u8 bytes[STACK_COPY_PAGE];
+};
+
+/* It ends after the last frame. */
+struct stack_frames_record {
+	struct stack_record head;
+	u64 id, pid;
+	u64 time;  /* of CLOCK_MONOTONIC */
+	u64 space; /* stands for the program and its load addresses; a fork keeps it */
+	u64 end, max_frames, count;
+	u64 frames[USER_STACK_MAX_FRAMES];
+};
+
+/* How a stack ends that has more frames than are wanted. */
+static inline enum walk_status end_at_limit(u64 max_frames)
+{
+	return max_frames < USER_STACK_MAX_FRAMES ? WALK_WHOLE : WALK_TOO_DEEP;
+}
