@@ -93,6 +93,20 @@ class Recording:
         Path(path).write_bytes(header.ljust(104, b"\0") + attr + data)
 
 
+def write_stacks(counts_by_path):
+    """Recordings of JIT code, named under "." as a symfs. A stack is "OUTER INNER"."""
+    names = sorted({name for counts in counts_by_path.values() for stack in counts
+                    for name in stack.split()})
+    for path, counts in counts_by_path.items():
+        recording = Recording()
+        recording.name_thread("app")
+        addresses = recording.map_jit(names, ".")
+        for stack, count in counts.items():
+            for _ in range(count):
+                recording.sample(*(addresses[name] for name in reversed(stack.split())))
+        recording.write(path)
+
+
 def folded(*arguments, **options):
     """Each stack of a recording as a tuple, outermost first, with its count; and the warnings."""
     result = sonde("export", "-f", "folded", *arguments, **options)

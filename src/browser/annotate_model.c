@@ -212,17 +212,6 @@ bool code_view_find(struct code_view *view, const char *search, bool is_forward)
 	return false;
 }
 
-static bool is_listed(void *context, const struct profile_row *row)
-{
-	const struct sample_choice *samples = context;
-	const struct session *session = samples->profile->session;
-	const struct location *leaf = machine_location(session->machine, row->leaf);
-
-	return filter_takes_code(&session->options->filter, session->machine, leaf->dso,
-				 leaf->function) &&
-	       (!samples->takes_row || samples->takes_row(samples->context, row));
-}
-
 struct sonde_error *code_view_list_functions(struct code_view *view,
 					     struct sampled_functions *functions)
 {
@@ -230,8 +219,6 @@ struct sonde_error *code_view_list_functions(struct code_view *view,
 	double least = (double)code_view_event_total(view, 0).period *
 		       view->settings->text.least_percent / 100;
 
-	request.takes_row = is_listed;
-	request.context = &view->samples;
 	TRY(need_annotator(view));
 	TRY(annotator_list_functions(view->annotator, &request, functions));
 	while (functions->list.count && (double)vec_last(&functions->list).weight.period < least)

@@ -9,7 +9,6 @@
 enum {
 	VALUE_WIDTH = 7,
 	PERIOD_WIDTH = 12,
-	BYTES_WIDTH = 3 * 8,
 	LEAST_HEIGHT_FOR_TITLE = 5,
 	SCREEN_ROWS_PER_NOTE = 8,
 };
@@ -159,11 +158,6 @@ static void draw_row(struct annotate_screen *screen, int y, u32 number)
 	pen.scroll = screen->pan.columns;
 	if (is_aside)
 		write_values(screen, &pen, number);
-	if (row->kind == ROW_INSTRUCTION && screen->text->shows_bytes) {
-		for (size_t i = 0; i < row->bytes.size; i++)
-			pen_printf(&pen, INK_FAINT, "%02x ", row->bytes.data[i]);
-		pen_pad_to(&pen, INK_PLAIN, BYTES_WIDTH);
-	}
 	screen->scratch.size = 0;
 	annotation_render_row(annotation, &screen->view->settings->code, number,
 			      screen->text->style, &screen->scratch);
@@ -374,7 +368,7 @@ static bool change_looks(struct annotate_screen *screen, int key)
 	else if (key == 'b')
 		text->counts_hits ^= true;
 	else if (key == 'B')
-		text->shows_bytes ^= true;
+		screen->view->settings->code.shows_bytes ^= true;
 	else if (key == 'j')
 		screen->hides_arrows ^= true;
 	else

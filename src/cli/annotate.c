@@ -64,16 +64,9 @@ static struct sonde_error *parse_colours(void *target, const char *value)
 
 static bool has_any_sample(const struct profile *profile)
 {
-	const struct session *session = profile->session;
-
-	for (u32 row = 0; row < profile_row_count(profile); row++) {
-		const struct location *leaf =
-			machine_location(session->machine, profile_row(profile, row)->leaf);
-
-		if (filter_takes_code(&session->options->filter, session->machine, leaf->dso,
-				      leaf->function))
+	for (u32 row = 0; row < profile_row_count(profile); row++)
+		if (annotate_is_asked_for(profile, row))
 			return true;
-	}
 	return false;
 }
 
@@ -146,7 +139,8 @@ static struct sonde_error *annotate(struct annotate_flags *flags)
 	if (browser)
 		return browse(flags, browser);
 	TRY(input_open(&flags->input, true, &session));
-	TRY(profile_create(session, &(struct profile_options){0}, &profile));
+	TRY(profile_create(session, &(struct profile_options){.ignores_code_filter = true},
+			   &profile));
 
 	const struct warning_sink *warnings = flags->input.session.machine.search.warnings;
 	struct sonde_error *error = check_samples(profile);
@@ -175,9 +169,10 @@ static int run(int argc, char **argv)
 		OPT_BOOL(0, "source", &flags.has_source, "on by default; --no-source turns it off"),
 		OPT_BOOL(0, "asm", &flags.has_instructions,
 			 "on by default; --no-asm shows the source lines alone"),
-		OPT_BOOL(0, "asm-raw", &text->shows_bytes, "show each instruction's bytes"),
+		OPT_BOOL(0, "asm-raw", &flags.annotate.shows_bytes,
+			 "show each instruction's bytes"),
 		OPT_CALL('M', "disassembler-style", "SYNTAX", parse_syntax, &flags.annotate.syntax,
-			 "att (the default) or intel"),
+			 "att (the default) or intel", .choices = "att intel"),
 		OPT_BOOL('l', "print-line", &text->sums_lines,
 			 "first list each function's heaviest source lines"),
 		OPT_BOOL('P', "full-paths", &flags.annotate.shows_full_paths,
@@ -191,12 +186,13 @@ static int run(int argc, char **argv)
 		OPT_BOOL(0, "show-total-period", &flags.shows_period,
 			 "show summed periods, not percentages"),
 		OPT_CALL(0, "percent-type", "TYPE", parse_percent_type, text,
-			 "local-period (the default), global-period, local-hits\nor global-hits"),
+			 "local-period (the default), global-period, local-hits\nor global-hits",
+			 .choices = "local-period global-period local-hits global-hits"),
 		OPT_CALL(0, "percent-limit", "PERCENT", option_parse_percent, &text->least_percent,
 			 "leave out functions below this"),
 		OPT_BOOL(0, "group", &text->groups_events, "show all events side by side"),
 		OPT_CALL_OPTIONAL(0, "stdio-color", "WHEN", parse_colours, &flags.colours,
-				  "always, never or auto"),
+				  "always, never or auto", .choices = "always never auto"),
 		OPT_BOOL('q', "quiet", &flags.is_quiet, "print no warnings"),
 		/* sonde does what these ask for anyway. */
 		OPT_BOOL('m', "modules", &is_moot, NULL),
@@ -211,7 +207,7 @@ static int run(int argc, char **argv)
 
 	input_flags_init(&flags.input);
 
-	int status = options_parse(&annotate_command, options, &argc, &argv);
+	int status = options_parse_anywhere(&annotate_command, options, &argc, &argv);
 
 	if (status != OPTIONS_PARSED)
 		;

@@ -2,6 +2,7 @@ cli_sources += files(
   'annotate.c',
   'archive.c',
   'complete.c',
+  'diff.c',
   'event_flag.c',
   'export.c',
   'flame.c',

@@ -212,6 +212,25 @@ const struct option_spec *option_valued_by(const struct option_spec *options, co
 	return match.option && match.option->kind != OPTION_SWITCH ? match.option : NULL;
 }
 
+int options_parse_anywhere(const struct command *command, const struct option_spec *options,
+			   int *argc, char ***argv)
+{
+	char **words = *argv, **rest = *argv;
+	int count = 0;
+
+	for (bool has_flags = true; *rest; words[count++] = *rest) {
+		int status =
+			has_flags ? options_parse(command, options, argc, &rest) : OPTIONS_PARSED;
+
+		if (status != OPTIONS_PARSED)
+			return status;
+		rest += !has_flags;
+		has_flags = has_flags && strcmp(rest[-1], "--") != 0;
+	}
+	*argc = count - 1;
+	return OPTIONS_PARSED;
+}
+
 struct option_spec *option_named(struct option_spec *options, const char *name)
 {
 	while (options->kind && !(options->name && !strcmp(options->name, name)))

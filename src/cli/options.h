@@ -74,6 +74,10 @@ enum {
 int options_parse(const struct command *command, const struct option_spec *options, int *argc,
 		  char ***argv);
 
+/* The same for a command that runs no other: flags may also follow words, up to "--". */
+int options_parse_anywhere(const struct command *command, const struct option_spec *options,
+			   int *argc, char ***argv);
+
 /* The entry with that long name, which must be in the table itself, for a command to adapt. */
 struct option_spec *option_named(struct option_spec *options, const char *name);
 

@@ -9,7 +9,6 @@
 #include "base/error.h"
 
 struct capstone {
-	void *library;
 	__typeof__(cs_open) *open;
 	__typeof__(cs_close) *close;
 	__typeof__(cs_option) *option;
@@ -19,4 +18,3 @@ struct capstone {
 };
 
 MUST_USE struct sonde_error *capstone_load(struct capstone *capstone);
-void capstone_unload(struct capstone *capstone);

@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include "base/libc.h"
 #include "object/capstone.h"
 
 #define TEXT_OF(number) #number
@@ -8,12 +9,10 @@
 
 struct sonde_error *capstone_load(struct capstone *capstone)
 {
-	void *library = dlopen(LIBRARY, RTLD_LAZY | RTLD_NODELETE);
+	void *library;
 
-	if (!library)
-		return error_new("%s; install libcapstone%d", dlerror(), CS_API_MAJOR);
+	TRY(error_wrap(shared_library_load(LIBRARY, &library), "Capstone is not installed"));
 	*capstone = (struct capstone){
-		.library = library,
 		.open = dlsym(library, "cs_open"),
 		.close = dlsym(library, "cs_close"),
 		.option = dlsym(library, "cs_option"),
@@ -25,10 +24,4 @@ struct sonde_error *capstone_load(struct capstone *capstone)
 	    capstone->free && capstone->disasm_iter)
 		return NULL;
 	return error_new(LIBRARY " lacks functions of Capstone's");
-}
-
-void capstone_unload(struct capstone *capstone)
-{
-	if (capstone->library)
-		dlclose(capstone->library);
 }

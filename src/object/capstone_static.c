@@ -39,7 +39,3 @@ struct sonde_error *capstone_load(struct capstone *capstone)
 	};
 	return NULL;
 }
-
-void capstone_unload(UNUSED struct capstone *capstone)
-{
-}

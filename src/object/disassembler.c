@@ -66,7 +66,6 @@ void disassembler_destroy(struct disassembler *disassembler)
 		disassembler->capstone.free(disassembler->decoded, 1);
 	if (disassembler->handle)
 		disassembler->capstone.close(&disassembler->handle);
-	capstone_unload(&disassembler->capstone);
 	free(disassembler);
 }
 

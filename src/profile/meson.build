@@ -1,5 +1,6 @@
 engine_sources += files(
   'call_tree.c',
+  'noise.c',
   'profile.c',
   'recent.c',
   'wall.c',

@@ -37,6 +37,14 @@ static struct sonde_error *take_label(struct collector *collector)
 	return NULL;
 }
 
+/* The place of the highest bit, and the bit below it: two classes to each doubling. */
+static inline u8 class_of_period(u64 period)
+{
+	unsigned highest = 63 - __builtin_clzll(period | 1);
+
+	return highest ? 2 * highest + (period >> (highest - 1) & 1) : period;
+}
+
 static inline struct sonde_error *describe_sample(struct collector *collector,
 						  const struct sample *sample)
 {
@@ -60,6 +68,8 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 	}
 	if (profile->options.has_cpus)
 		row->cpu = sample->cpu;
+	if (profile->options.has_period_classes)
+		row->period_class = class_of_period(sample->period);
 	if (profile->options.label)
 		TRY(take_label(collector));
 	if (profile->options.has_stacks && event_has_stacks(sample->event)) {

@@ -6,6 +6,7 @@
  *   wall.h       running and waiting as one event
  *   recent.h     the latest samples of a recording that is still being made
  *   weights.h    how equal stacks are summed
+ *   noise.h      whether a difference between two profiles is more than chance
  *   call_tree.h  chains of frames merged into a tree, as far as they weigh enough
  */
 #pragma once
@@ -23,6 +24,7 @@ struct profile_options {
 	bool has_threads;	  /* or else pid and tid are 0, and threads of one name merge */
 	bool has_cpus;		  /* or else cpu is 0 */
 	bool has_lines;		  /* for every frame */
+	bool has_period_classes;  /* samples whose periods are far apart get separate rows */
 	bool ignores_code_filter; /* the caller applies the filter's dsos and symbols itself */
 	bool is_wall;		  /* see wall.h; other events are left out */
 	label_function *label;	  /* may be NULL */
@@ -34,11 +36,12 @@ struct profile_row {
 	u32 event; /* its index */
 	u32 comm;  /* see tasks_comm() */
 	u32 pid, tid, cpu;
-	u32 label;  /* see profile_label() */
-	u32 leaf;   /* the location of the sampled address */
-	u32 waiter; /* with is_wall, for a waker: the row of the wait that it ended, plus one */
-	u8 state;   /* an enum thread_state */
-	u8 is_cut;  /* the stack does not reach its outermost frame */
+	u32 label;     /* see profile_label() */
+	u32 leaf;      /* the location of the sampled address */
+	u32 waiter;    /* with is_wall, for a waker: the row of the wait that it ended, plus one */
+	u8 state;      /* an enum thread_state */
+	u8 is_cut : 1; /* the stack does not reach its outermost frame */
+	u8 period_class : 7;
 	u16 depth;
 	u32 locations[]; /* innermost first; as a rule the first is the leaf */
 };

@@ -224,19 +224,63 @@ static int compare_weights(const void *left, const void *right)
 }
 
 /* A function has come up once for each of its parts. */
-static void merge_repeats(struct sampled_functions *functions)
+static void merge_parts(struct sampled_functions *functions)
 {
 	struct sampled_function *list = functions->list.items;
 	size_t count = 0;
 
 	vec_sort(&functions->list, compare_places);
-	vec_foreach(function, &functions->list) {
-		if (count && !compare_places(&list[count - 1], function))
-			weight_add(&list[count - 1].weight, function->weight);
-		else
-			list[count++] = *function;
+	for (size_t at = 0; at < functions->list.count;) {
+		struct sampled_function whole = list[at];
+
+		while (++at < functions->list.count && !compare_places(&list[at], &whole)) {
+			weight_add(&whole.weight, list[at].weight);
+			whole.is_asked_for |= list[at].is_asked_for;
+		}
+		if (whole.is_asked_for)
+			list[count++] = whole;
 	}
 	functions->list.count = count;
+}
+
+bool annotate_is_asked_for(const struct profile *profile, u32 row)
+{
+	struct machine *machine = profile->session->machine;
+	const struct location *leaf = leaf_of(profile, row);
+	struct sample_filter filter = profile->session->options->filter;
+	const char *name = leaf->function == NO_FUNCTION
+				   ? ""
+				   : machine_function(machine, leaf->function)->raw_name;
+	size_t length = hot_name_length(name);
+
+	if (length && interner_find(&filter.symbols, name, length) != INTERNER_NONE)
+		filter.symbols = (struct interner){0};
+	return filter_takes_code(&filter, machine, leaf->dso, leaf->function);
+}
+
+/* Adds the function that a row is in. *added is NULL if none is known. */
+static struct sonde_error *add_function(struct annotator *annotator, u32 row,
+					struct sampled_functions *functions,
+					struct sampled_function **added)
+{
+	const struct location *leaf = leaf_of(annotator->profile, row);
+	struct function_code code;
+
+	*added = NULL;
+	TRY(code_find(annotator, code_place_of(leaf), &code));
+	if (!code.part_count)
+		return NULL;
+	TRY_ALLOC(*added = vec_add(&functions->list));
+	(*added)->place = (struct code_place){leaf->dso, code.parts[0].offset};
+	(*added)->is_asked_for = annotate_is_asked_for(annotator->profile, row);
+	return NULL;
+}
+
+static void count_outside(const struct profile *profile, u32 row,
+			  struct sampled_functions *functions)
+{
+	if (annotate_is_asked_for(profile, row))
+		weight_add(&functions->outside, profile->weights.items[row]);
 }
 
 struct sonde_error *annotator_list_functions(struct annotator *annotator,
@@ -249,28 +293,22 @@ struct sonde_error *annotator_list_functions(struct annotator *annotator,
 
 	for (u32 row = 0; row < profile_row_count(profile); row++)
 		if (!leaf_of(profile, row)->dso && !request_column(request, profile, row))
-			weight_add(&functions->outside, profile->weights.items[row]);
+			count_outside(profile, row, functions);
 	for (const struct placed_row *at = annotator->samples.items; at->dso != UINT32_MAX; at++) {
-		const struct location *leaf = leaf_of(profile, at->row);
+		u32 number = leaf_of(profile, at->row)->function;
 		size_t column = request_column(request, profile, at->row);
-		struct function_code code;
 
 		if (column == request->event_count)
 			continue;
-		if (leaf->function == NO_FUNCTION || leaf->function != last_number) {
-			TRY(code_find(annotator, code_place_of(leaf), &code));
-			last_number = leaf->function;
-			last = NULL;
-			if (code.part_count) {
-				TRY_ALLOC(last = vec_add(&functions->list));
-				last->place = (struct code_place){leaf->dso, code.parts[0].offset};
-			}
-		}
-		if (!column)
-			weight_add(last ? &last->weight : &functions->outside,
-				   profile->weights.items[at->row]);
+		if (number == NO_FUNCTION || number != last_number)
+			TRY(add_function(annotator, at->row, functions, &last));
+		last_number = number;
+		if (!column && last)
+			weight_add(&last->weight, profile->weights.items[at->row]);
+		else if (!column)
+			count_outside(profile, at->row, functions);
 	}
-	merge_repeats(functions);
+	merge_parts(functions);
 	vec_sort(&functions->list, compare_weights);
 	return NULL;
 }

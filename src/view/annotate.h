@@ -23,7 +23,7 @@ struct annotate_options {
 	/* A source file is looked for here first, without that many of its leading directories. */
 	const char *source_prefix;
 	unsigned stripped_directories;
-	bool shows_full_paths;
+	bool shows_full_paths, shows_bytes;
 };
 
 enum row_kind {
@@ -126,6 +126,7 @@ void annotation_render_row(const struct annotation *annotation,
 struct sampled_function {
 	struct code_place place; /* of its first byte */
 	struct weight weight;
+	bool is_asked_for;
 };
 
 struct sampled_functions {
@@ -133,7 +134,13 @@ struct sampled_functions {
 	struct weight outside;		   /* of the samples that are in no known function */
 };
 
-/* The functions with samples of any of the request's events. The first event gives the weights. */
+/* Whether the session's filter takes the code of a row. A cold part answers to its function. */
+bool annotate_is_asked_for(const struct profile *profile, u32 row);
+
+/*
+ * The functions that are asked for and have samples of any of the request's events. The first event
+ * gives the weights. Make the profile with ignores_code_filter, so that all parts keep theirs.
+ */
 MUST_USE struct sonde_error *annotator_list_functions(struct annotator *annotator,
 						      const struct annotate_request *request,
 						      struct sampled_functions *functions);

@@ -9,8 +9,7 @@ enum {
 	CODE_SIZE_MAX_MB = 16
 };
 
-/* "f.cold" and "f.cold.3" are parts of "f". Gives the length of that, or 0 for any other name. */
-static size_t hot_name_length(const char *name)
+size_t hot_name_length(const char *name)
 {
 	const char *suffix = strstr(name, ".cold");
 

@@ -336,7 +336,7 @@ static struct sonde_error *note_doubts(const struct lister *lister)
 	return draft_note(
 		lister->draft,
 		"%" PRIu64
-		" samples fell inside instructions and count for those: the code that ran may differ",
+		" of the samples fell inside an instruction, and count for it: the code that ran may differ",
 		lister->inner_samples);
 }
 

@@ -93,6 +93,9 @@ MUST_USE PRINTF_LIKE(2) struct sonde_error *draft_note(struct draft *draft, cons
 
 /* annotate_code.c */
 
+/* "f.cold" and "f.cold.3" are parts of "f". Gives the length of that, or 0 for any other name. */
+size_t hot_name_length(const char *name);
+
 /* Leaves no parts if no function is known there. */
 MUST_USE struct sonde_error *code_find(struct annotator *annotator, struct code_place place,
 				       struct function_code *code);

@@ -6,6 +6,7 @@ enum {
 	MNEMONIC_WIDTH = 7,
 	ADDRESS_WIDTH = 6,
 	LABEL_WIDTH = 5,
+	SHOWN_BYTES_MIN = 8,
 	PLACE_WIDTH = 20,
 	INDENT_PER_CALL = 2,
 	INDENTED_CALLS_MAX = 16,
@@ -78,6 +79,15 @@ static bool has_label(const struct annotation *annotation, const struct annotati
 	return target->address - target->offset == row->address - row->offset;
 }
 
+static void render_bytes(struct bytes bytes, struct out *out)
+{
+	for (size_t i = 0; i < MAX(bytes.size, (size_t)SHOWN_BYTES_MIN); i++) {
+		if (i < bytes.size)
+			out_hex_zeros(out, bytes.data[i], 2);
+		out_string(out, i < bytes.size ? " " : "   ");
+	}
+}
+
 static void render_instruction(const struct annotation *annotation, u32 number,
 			       enum row_style style, struct out *out)
 {
@@ -124,6 +134,9 @@ void annotation_render_row(const struct annotation *annotation,
 			style == STYLE_ADDRESSES ? ADDRESS_WIDTH : LABEL_WIDTH);
 		out_string(out, row->kind == ROW_INSTRUCTION ? ": " : ":");
 	}
-	if (row->kind == ROW_INSTRUCTION)
-		render_instruction(annotation, number, style, out);
+	if (row->kind != ROW_INSTRUCTION)
+		return;
+	if (options->shows_bytes)
+		render_bytes(row->bytes, out);
+	render_instruction(annotation, number, style, out);
 }

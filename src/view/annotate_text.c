@@ -17,7 +17,6 @@
 enum {
 	COLUMN_WIDTH = 8,
 	PERIOD_WIDTH = 12,
-	BYTES_WIDTH = 3 * 8,
 	RULE_WIDTH = 78,
 	WARNINGS_MAX = 12,
 };
@@ -110,15 +109,6 @@ static void print_margin(const struct printer *printer, const struct weight *wei
 	out_string(printer->out, printer->text->style == STYLE_ADDRESSES ? " : " : "  ");
 }
 
-static void print_bytes(struct bytes bytes, struct out *out)
-{
-	for (size_t i = 0; i < bytes.size; i++) {
-		out_hex_zeros(out, bytes.data[i], 2);
-		out_char(out, ' ');
-	}
-	out_repeat(out, ' ', BYTES_WIDTH - 3 * (ptrdiff_t)bytes.size);
-}
-
 /* Among instructions a line's share stands inside the margin, whose columns then add up. */
 static void print_row(const struct printer *printer, u32 number)
 {
@@ -134,8 +124,6 @@ static void print_row(const struct printer *printer, u32 number)
 	if (is_source && is_aside) {
 		print_cells(printer, weights, false);
 		out_string(out, "  ");
-	} else if (row->kind == ROW_INSTRUCTION && printer->text->shows_bytes) {
-		print_bytes(row->bytes, out);
 	}
 	if (is_source && is_aside && printer->text->has_colours)
 		out_string(out, BLUE);

@@ -16,7 +16,6 @@ struct annotate_text_options {
 	bool is_global;	  /* percentages are of the whole event, not of the function */
 	bool counts_hits; /* and of samples, not of periods */
 	bool sums_lines;  /* a table of the source lines comes first */
-	bool shows_bytes;
 	bool has_colours;
 	bool groups_events;   /* all side by side, not only those recorded as a group */
 	double least_percent; /* of a function that is shown */

@@ -36,6 +36,8 @@ void flame_deinit(struct flame_graph *graph)
 	vec_deinit(&graph->threads);
 	vec_deinit(&graph->stacks);
 	interner_deinit(&graph->files);
+	vec_deinit(&graph->comparison.squares);
+	vec_deinit(&graph->comparison.totals);
 	interner_deinit(&graph->strings);
 	interner_deinit(&graph->frame_keys);
 	interner_deinit(&graph->thread_keys);
@@ -139,10 +141,29 @@ struct sonde_error *flame_descend(struct flame_graph *graph, u32 *node, u32 fram
 	return NULL;
 }
 
+struct sonde_error *flame_descend_to_mark(struct flame_graph *graph, u32 *node,
+					  enum flame_kind kind, const char *name)
+{
+	u32 frame;
+
+	TRY(flame_add_frame(graph, kind, name, NULL, "", &frame));
+	return flame_descend(graph, node, frame);
+}
+
+static u64 stack_key(u32 node, u32 thread)
+{
+	return (u64)node << 32 | thread;
+}
+
+size_t flame_stack_number(const struct flame_graph *graph, u32 node, u32 thread)
+{
+	return intmap_get(&graph->stack_at, stack_key(node, thread)) - 1;
+}
+
 struct sonde_error *flame_count(struct flame_graph *graph, u32 node, u32 thread,
 				struct flame_amount amount)
 {
-	u64 key = (u64)node << 32 | thread, number = intmap_get(&graph->stack_at, key);
+	u64 key = stack_key(node, thread), number = intmap_get(&graph->stack_at, key);
 
 	if (number)
 		flame_amount_add(&graph->stacks.items[number - 1].amount, amount);

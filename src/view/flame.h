@@ -7,6 +7,7 @@
 #include "base/interner.h"
 #include "base/intmap.h"
 #include "base/out.h"
+#include "profile/noise.h"
 
 /* Kinds decide colours. The page learns them from flame_kinds. */
 enum flame_kind {
@@ -70,6 +71,18 @@ struct flame_stack {
 	struct flame_amount amount;
 };
 
+struct flame_sides {
+	struct tally sides[2];
+};
+
+/* A graph of two recordings has one thread for each: 0 for the earlier, and 1 for the later. */
+struct flame_comparison {
+	VEC(double) squares;		/* by stack; see struct tally */
+	VEC(struct flame_sides) totals; /* by node, with its descendants */
+	double bars[2];			/* for shares, and for amounts; see evidence_bar() */
+	bool is_absolute; /* amounts are compared, unless the reader asks for shares */
+};
+
 struct flame_graph {
 	const char *title, *event; /* the caller's */
 	bool weighs_time;	   /* weights are nanoseconds, not counts of the event */
@@ -80,6 +93,7 @@ struct flame_graph {
 	VEC(struct flame_thread) threads;
 	VEC(struct flame_stack) stacks;
 	struct interner files;
+	struct flame_comparison comparison;
 
 	struct interner strings, frame_keys, thread_keys;
 	struct intmap children, stack_at;
@@ -99,9 +113,25 @@ MUST_USE struct sonde_error *flame_add_frame(struct flame_graph *graph, enum fla
 
 /* Moves `node` to its child for that frame. */
 MUST_USE struct sonde_error *flame_descend(struct flame_graph *graph, u32 *node, u32 frame);
+MUST_USE struct sonde_error *flame_descend_to_mark(struct flame_graph *graph, u32 *node,
+						   enum flame_kind kind, const char *name);
 MUST_USE struct sonde_error *flame_count(struct flame_graph *graph, u32 node, u32 thread,
 					 struct flame_amount amount);
 MUST_USE struct sonde_error *flame_add_warning(struct flame_graph *graph, const char *text);
+
+/* The index in `stacks` of one that has been counted. */
+size_t flame_stack_number(const struct flame_graph *graph, u32 node, u32 thread);
+
+/* Count every stack of a comparison with the first of these, then call the second. */
+MUST_USE struct sonde_error *flame_count_side(struct flame_graph *graph, u32 node, u32 side,
+					      struct tally tally);
+MUST_USE struct sonde_error *flame_compare(struct flame_graph *graph, bool is_absolute);
+struct contrast flame_contrast(const struct flame_graph *graph, u32 node, bool is_absolute);
+
+static inline bool flame_is_comparison(const struct flame_graph *graph)
+{
+	return graph->comparison.totals.count;
+}
 
 /* For each node, what ends there in any thread. The caller frees it. NULL without memory. */
 struct flame_amount *flame_self_amounts(const struct flame_graph *graph);
@@ -115,6 +145,9 @@ struct folded_options {
 	bool marks_kinds;   /* with _[k], _[i] and _[j], which flamegraph.pl colours by */
 };
 
-/* A line "FRAME;FRAME;FRAME COUNT" for each distinct stack, outermost first, in order of name. */
+/*
+ * A line "FRAME;FRAME;FRAME COUNT" for each distinct stack, outermost first, in order of name. A
+ * comparison has two counts.
+ */
 MUST_USE struct sonde_error *flame_write_folded(const struct flame_graph *graph,
 						struct folded_options options, struct out *out);

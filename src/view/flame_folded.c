@@ -42,7 +42,8 @@ static struct sonde_error *merge_by_text(const struct flame_graph *graph, bool m
 		TRY(flame_descend(merged, &nodes[i], frames[graph->nodes.items[i].frame]));
 	}
 	vec_foreach(stack, &graph->stacks)
-		TRY(flame_count(merged, nodes[stack->node], 0, stack->amount));
+		TRY(flame_count(merged, nodes[stack->node],
+				flame_is_comparison(graph) ? stack->thread : 0, stack->amount));
 	return NULL;
 }
 
@@ -62,7 +63,8 @@ static int by_parent_then_name(const void *left, const void *right, void *contex
 
 struct links {
 	u32 first_child, next_sibling; /* 0 for none */
-	size_t line_length;	       /* up to and including its name and a separator */
+	u64 counts[2];
+	size_t line_length; /* up to and including its name and a separator */
 };
 
 static struct sonde_error *link_in_order(struct flame_graph *graph, struct links *links)
@@ -101,10 +103,12 @@ struct sonde_error *flame_write_folded(const struct flame_graph *graph,
 	TRY(flame_init(&merged));
 	TRY(merge_by_text(graph, options.marks_kinds, &merged));
 
-	AUTO_FREE struct flame_amount *amounts = flame_self_amounts(&merged);
 	AUTO_FREE struct links *links = calloc(merged.nodes.count, sizeof(*links));
 
-	TRY_ALLOC(amounts && links);
+	TRY_ALLOC(links);
+	vec_foreach(stack, &merged.stacks)
+		links[stack->node].counts[stack->thread] =
+			options.counts_weight ? stack->amount.weight : stack->amount.samples;
 	TRY(link_in_order(&merged, links));
 	for (u32 node = 0; (node = next_in_order(&merged, links, node));) {
 		line.size = links[merged.nodes.items[node].parent].line_length;
@@ -112,13 +116,13 @@ struct sonde_error *flame_write_folded(const struct flame_graph *graph,
 		out_char(&line, ';');
 		TRY_ALLOC(out_text(&line));
 		links[node].line_length = line.size;
-		if (!(options.counts_weight ? amounts[node].weight : amounts[node].samples))
+		if (!links[node].counts[0] && !links[node].counts[1])
 			continue;
 		out_bytes(out, line.data, line.size - 1);
-		out_char(out, ' ');
-		out_unsigned(out,
-			     options.counts_weight ? amounts[node].weight : amounts[node].samples,
-			     0);
+		for (int side = 0; side <= flame_is_comparison(graph); side++) {
+			out_char(out, ' ');
+			out_unsigned(out, links[node].counts[side], 0);
+		}
 		out_char(out, '\n');
 	}
 	return out_flush(out);

@@ -79,6 +79,15 @@ static void write_tree(struct out *out, const struct flame_graph *graph)
 	out_char(out, '}');
 }
 
+static void write_comparison(struct out *out, const struct flame_comparison *comparison)
+{
+	out_printf(out, "\"comparison\":{\"isAbsolute\":%s,\"bars\":[%.17g,%.17g],",
+		   comparison->is_absolute ? "true" : "false", comparison->bars[0],
+		   comparison->bars[1]);
+	WRITE_ARRAY(out, "squares", sum, &comparison->squares, out_printf(out, "%.9g", *sum));
+	out_string(out, "},\n");
+}
+
 static void write_data(struct out *out, const struct flame_graph *graph)
 {
 	out_string(out, "{\"title\":");
@@ -88,6 +97,8 @@ static void write_data(struct out *out, const struct flame_graph *graph)
 	out_printf(out, ",\"isTime\":%s,\n", graph->weighs_time ? "true" : "false");
 	if (graph->has_no_samples)
 		out_string(out, "\"hasNoSamples\":true,");
+	if (flame_is_comparison(graph))
+		write_comparison(out, &graph->comparison);
 	WRITE_ARRAY(out, "warnings", text, &graph->warnings, write_string(out, *text));
 	out_string(out, ",\n");
 	write_kinds(out);

@@ -72,15 +72,6 @@ static struct sonde_error *name_frame(struct namer *namer, u32 index)
 	return NULL;
 }
 
-static struct sonde_error *descend_to_mark(struct flame_graph *graph, u32 *node,
-					   enum flame_kind kind, const char *name)
-{
-	u32 frame;
-
-	TRY(flame_add_frame(graph, kind, name, NULL, "", &frame));
-	return flame_descend(graph, node, frame);
-}
-
 static struct sonde_error *count_for_thread(struct namer *namer, const struct profile_row *row,
 					    u32 node, struct weight weight)
 {
@@ -104,9 +95,9 @@ static struct sonde_error *add_row(struct namer *namer, u32 number)
 	TRY(profile_append_frames(namer->profile, row, &namer->stack));
 	if (!row->depth)
 		TRY_ALLOC(vec_push(&namer->stack, profile_outer_frame(namer->profile, row->leaf)));
-	TRY(descend_to_mark(graph, &node, FLAME_THREAD, comm));
+	TRY(flame_descend_to_mark(graph, &node, FLAME_THREAD, comm));
 	if (row->is_cut)
-		TRY(descend_to_mark(graph, &node, FLAME_CUT, "[cut]"));
+		TRY(flame_descend_to_mark(graph, &node, FLAME_CUT, "[cut]"));
 	for (size_t i = namer->stack.count; i--;) {
 		u32 frame = namer->stack.items[i];
 
@@ -118,8 +109,8 @@ static struct sonde_error *add_row(struct namer *namer, u32 number)
 		namer->scratch.size = 0;
 		out_printf(&namer->scratch, "[%s]", thread_state_name(row->state));
 		TRY_ALLOC(out_text(&namer->scratch));
-		TRY(descend_to_mark(graph, &node, FLAME_BLOCKED + row->state - STATE_BLOCKED,
-				    namer->scratch.data));
+		TRY(flame_descend_to_mark(graph, &node, FLAME_BLOCKED + row->state - STATE_BLOCKED,
+					  namer->scratch.data));
 		namer->wait_nodes[number] = node;
 		weight.period -= MIN(weight.period, namer->woken[number].period);
 		weight.samples -= MIN(weight.samples, namer->woken[number].samples);
@@ -141,14 +132,15 @@ static struct sonde_error *add_waker(struct namer *namer, u32 number)
 	vec_foreach(frame, &namer->stack) {
 		if (!namer->by_frame[*frame])
 			TRY(name_frame(namer, *frame));
-		TRY(descend_to_mark(namer->graph, &node, FLAME_WAKER,
-				    namer->graph->frames.items[namer->by_frame[*frame]].name));
+		TRY(flame_descend_to_mark(
+			namer->graph, &node, FLAME_WAKER,
+			namer->graph->frames.items[namer->by_frame[*frame]].name));
 	}
 	namer->scratch.size = 0;
 	out_printf(&namer->scratch, "[woken by %s]",
 		   is_interrupt ? "an interrupt" : tasks_comm(&namer->machine->tasks, row->comm));
 	TRY_ALLOC(out_text(&namer->scratch));
-	TRY(descend_to_mark(namer->graph, &node, FLAME_WAKER, namer->scratch.data));
+	TRY(flame_descend_to_mark(namer->graph, &node, FLAME_WAKER, namer->scratch.data));
 	return count_for_thread(namer, profile_row(profile, row->waiter - 1), node,
 				profile->weights.items[number]);
 }

@@ -1,5 +1,6 @@
 /* A still picture with no script, so that it shows wherever an image does. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/escape.h"
@@ -21,6 +22,9 @@ enum {
 #define LABEL_LENGTH_MIN 3
 #define LINE_LENGTH ((size_t)(GRAPH_WIDTH / CHARACTER_WIDTH))
 #define HUE_SPREAD 28
+#define GROWTH_HUE 6
+#define SHRINKAGE_HUE 214
+#define WHOLE_SHARE 1e15 /* the weight that stands for all of a recording */
 
 struct box {
 	u32 node, parent, depth;
@@ -50,6 +54,16 @@ static bool is_visible(const struct picture *picture, const struct box *box)
 	return box->total.weight * picture->scale >= BOX_WIDTH_MIN;
 }
 
+/* A box is as wide as it is in the two recordings together, so that nothing vanishes. */
+static u64 joint_weight(const struct flame_graph *graph, u32 node)
+{
+	struct contrast contrast = flame_contrast(graph, node, graph->comparison.is_absolute);
+	double sum = contrast_value(&contrast, 0) + contrast_value(&contrast, 1);
+
+	return contrast.is_absolute ? contrast.parts[0].period + contrast.parts[1].period
+				    : (u64)(sum * WHOLE_SHARE);
+}
+
 static struct sonde_error *lay_out(struct picture *picture)
 {
 	const struct flame_graph *graph = picture->graph;
@@ -63,6 +77,8 @@ static struct sonde_error *lay_out(struct picture *picture)
 
 		boxes[node] = (struct box){node, parent, .total = amounts[node]};
 		flame_amount_add(&amounts[parent], amounts[node]);
+		if (flame_is_comparison(graph))
+			boxes[node].total.weight = joint_weight(graph, node);
 	}
 	picture->scale = (double)GRAPH_WIDTH / MAX(boxes[0].total.weight, 1);
 	for (size_t node = 1; node < graph->nodes.count; node++) {
@@ -142,6 +158,41 @@ static void write_amount(const struct picture *picture, struct flame_amount amou
 		out_printf(picture->out, "%" PRIu64 " events", amount.weight);
 }
 
+/* `strength` runs from -1 for gone to 1 for new, and is 0 for noise. */
+static void write_change_fill(struct out *out, double strength)
+{
+	double depth = strength ? 0.25 + 0.75 * fabs(strength) : 0;
+
+	out_printf(out, " fill=\"hsl(%d,%d%%,%.0f%%)\"", strength > 0 ? GROWTH_HUE : SHRINKAGE_HUE,
+		   strength ? 88 : 6, 88 - 26 * depth);
+}
+
+static void write_sides(const struct picture *picture, const struct tally *sides)
+{
+	write_amount(picture, (struct flame_amount){sides[0].samples, sides[0].period});
+	out_string(picture->out, " → ");
+	write_amount(picture, (struct flame_amount){sides[1].samples, sides[1].period});
+}
+
+/* Describes how a node changed, and gives the strength of that. */
+static double write_change(const struct picture *picture, u32 node)
+{
+	static const char *const words[] = {"within sampling noise", "grew", "shrank", "new",
+					    "gone"};
+	const struct flame_comparison *comparison = &picture->graph->comparison;
+	struct contrast shares = flame_contrast(picture->graph, node, false);
+	struct contrast contrast = flame_contrast(picture->graph, node, comparison->is_absolute);
+	enum verdict verdict = contrast_verdict(&contrast, comparison->bars[contrast.is_absolute]);
+
+	write_sides(picture, contrast.parts);
+	out_printf(picture->out, "; %.2f%% → %.2f%%; %s", 100 * contrast_value(&shares, 0),
+		   100 * contrast_value(&shares, 1), words[verdict]);
+	if (verdict == VERDICT_NOISE)
+		return 0;
+	return contrast_change(&contrast) /
+	       fmax(contrast_value(&contrast, 0), contrast_value(&contrast, 1));
+}
+
 static void write_box(const struct picture *picture, const struct box *box, size_t bottom)
 {
 	const struct flame_graph *graph = picture->graph;
@@ -149,17 +200,26 @@ static void write_box(const struct picture *picture, const struct box *box, size
 	size_t length = strlen(frame->name), top = bottom - (box->depth + 1) * ROW_HEIGHT;
 	double left = MARGIN + box->start * picture->scale;
 	double width = box->total.weight * picture->scale;
-	double room = (width - 2 * LABEL_MARGIN) / CHARACTER_WIDTH;
+	double room = (width - 2 * LABEL_MARGIN) / CHARACTER_WIDTH, strength = 0;
 	struct out *out = picture->out;
 
 	out_string(out, "<g><title>");
 	out_markup(out, frame->name, length);
 	out_string(out, " (");
-	write_amount(picture, box->total);
-	out_printf(out, ", %.2f%%)</title>", 100 * width / GRAPH_WIDTH);
+	if (flame_is_comparison(graph)) {
+		strength = write_change(picture, box->node);
+	} else {
+		write_amount(picture, box->total);
+		out_printf(out, ", %.2f%%", 100 * width / GRAPH_WIDTH);
+	}
+	out_string(out, ")</title>");
 	out_printf(out, "<rect x=\"%.2f\" y=\"%zu\" width=\"%.2f\" height=\"%d\"", left, top,
 		   width > LABEL_MARGIN ? width - 0.5 : width, ROW_HEIGHT - 1);
-	write_fill(out, frame->kind, (u8)hash_bytes(frame->name, length) / (double)UINT8_MAX - 0.5);
+	if (flame_is_comparison(graph))
+		write_change_fill(out, strength);
+	else
+		write_fill(out, frame->kind,
+			   (u8)hash_bytes(frame->name, length) / (double)UINT8_MAX - 0.5);
 	out_string(out, "/>");
 	if (room >= LABEL_LENGTH_MIN) {
 		out_printf(out, "<text x=\"%.2f\" y=\"%zu\">", left + LABEL_MARGIN, top + BASELINE);
@@ -181,7 +241,10 @@ static void write_heading(const struct picture *picture)
 		   y);
 	write_cut(out, graph->event, LINE_LENGTH / 4);
 	out_string(out, ": ");
-	write_amount(picture, picture->boxes[0].total);
+	if (flame_is_comparison(graph))
+		write_sides(picture, graph->comparison.totals.items[0].sides);
+	else
+		write_amount(picture, picture->boxes[0].total);
 	out_string(out, "</text>\n");
 	vec_foreach(text, &graph->warnings) {
 		out_printf(out, "<text x=\"%d\" y=\"%zu\" fill=\"#9a4b00\"><title>", MARGIN,
@@ -191,6 +254,20 @@ static void write_heading(const struct picture *picture)
 		write_cut(out, *text, LINE_LENGTH);
 		out_string(out, "</text>\n");
 	}
+}
+
+/* An item of the legend is the first of these, a fill, then the second, which moves `x` past it. */
+static void begin_swatch(struct out *out, double x, size_t y)
+{
+	out_printf(out, "<rect x=\"%.0f\" y=\"%zu\" width=\"%d\" height=\"%d\"", x,
+		   y - SWATCH_SIZE + 1, SWATCH_SIZE, SWATCH_SIZE);
+}
+
+static void end_swatch(struct out *out, double *x, size_t y, const char *label)
+{
+	*x += SWATCH_SIZE + LABEL_MARGIN;
+	out_printf(out, "/><text x=\"%.0f\" y=\"%zu\">%s</text>\n", *x, y, label);
+	*x += strlen(label) * CHARACTER_WIDTH + MARGIN;
 }
 
 static void write_legend(const struct picture *picture, size_t y)
@@ -203,14 +280,32 @@ static void write_legend(const struct picture *picture, size_t y)
 	for (enum flame_kind kind = FLAME_USER; kind < FLAME_KIND_COUNT; kind++) {
 		if (!occurs[kind])
 			continue;
-		out_printf(picture->out, "<rect x=\"%.0f\" y=\"%zu\" width=\"%d\" height=\"%d\"", x,
-			   y - SWATCH_SIZE + 1, SWATCH_SIZE, SWATCH_SIZE);
+		begin_swatch(picture->out, x, y);
 		write_fill(picture->out, kind, 0);
-		x += SWATCH_SIZE + LABEL_MARGIN;
-		out_printf(picture->out, "/><text x=\"%.0f\" y=\"%zu\">%s</text>\n", x, y,
-			   flame_kinds[kind].name);
-		x += strlen(flame_kinds[kind].name) * CHARACTER_WIDTH + MARGIN;
+		end_swatch(picture->out, &x, y, flame_kinds[kind].name);
 	}
+}
+
+static void write_change_legend(const struct picture *picture, size_t y)
+{
+	static const struct {
+		const char *label;
+		double strength;
+	} items[] = {
+		{"gone", -1},  {"shrank", -0.3}, {"within sampling noise", 0},
+		{"grew", 0.3}, {"new", 1},
+	};
+	double x = MARGIN;
+
+	for (size_t i = 0; i < ARRAY_LEN(items); i++) {
+		begin_swatch(picture->out, x, y);
+		write_change_fill(picture->out, items[i].strength);
+		end_swatch(picture->out, &x, y, items[i].label);
+	}
+	out_printf(
+		picture->out,
+		"<text x=\"%d\" y=\"%zu\" text-anchor=\"end\">Colour is the change in %s. Width is both recordings together.</text>\n",
+		WIDTH - MARGIN, y, picture->graph->comparison.is_absolute ? "amount" : "share");
 }
 
 struct sonde_error *flame_write_svg(const struct flame_graph *graph, struct out *out)
@@ -238,7 +333,8 @@ struct sonde_error *flame_write_svg(const struct flame_graph *graph, struct out 
 		if (is_visible(&picture, &boxes[node]))
 			write_box(&picture, &boxes[node], bottom);
 	}
-	write_legend(&picture, bottom + ROW_HEIGHT);
+	(flame_is_comparison(graph) ? write_change_legend : write_legend)(&picture,
+									  bottom + ROW_HEIGHT);
 	out_string(out, "</svg>\n");
 	return out_flush(out);
 }

@@ -58,7 +58,7 @@ static void render_function(const struct subject *subject, struct out *out)
 		out_string(out, " (inlined)");
 }
 
-static void render_symbol(const struct subject *subject, struct out *out)
+const char *cpumode_mark(unsigned cpumode)
 {
 	static const char *const levels[PERF_RECORD_MISC_CPUMODE_MASK + 1] = {
 		[PERF_RECORD_MISC_KERNEL] = "[k] ",
@@ -66,9 +66,15 @@ static void render_symbol(const struct subject *subject, struct out *out)
 		[PERF_RECORD_MISC_GUEST_KERNEL] = "[g] ",
 		[PERF_RECORD_MISC_GUEST_USER] = "[u] ",
 	};
+
+	return levels[cpumode] ?: "[H] ";
+}
+
+static void render_symbol(const struct subject *subject, struct out *out)
+{
 	const struct location *location = frame_location(subject->profile, subject->frame);
 
-	out_string(out, levels[location->cpumode] ?: "[H] ");
+	out_string(out, cpumode_mark(location->cpumode));
 	if (subject->frame->function != NO_FUNCTION) {
 		render_function(subject, out);
 		return;

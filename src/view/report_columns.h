@@ -77,5 +77,8 @@ MUST_USE struct sonde_error *report_layout_init(struct report_layout *layout,
 						const struct report_options *options,
 						bool has_children, struct trace_columns *trace);
 
+/* What comes before a symbol, such as "[k] ". */
+const char *cpumode_mark(unsigned cpumode);
+
 /* A frame's function as a call graph names it. */
 void render_graph_step(const struct subject *subject, struct out *out);

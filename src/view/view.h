@@ -3,6 +3,7 @@
  *
  *   report.h  perf report's tables and call graphs
  *   annotate.h a function's source lines and instructions, with their samples
+ *   diff.h    recordings compared
  *   script.h  perf script's text, and JSON
  *   dump.h    every record, the counts of records, and the header
  *   flame*.h  flame graphs and folded stacks

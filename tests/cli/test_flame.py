@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import need, run, sonde, workload
-from synthetic import CONTEXT_CUT, KERNEL_START, Recording, build_id, folded, functions
+from synthetic import CONTEXT_CUT, KERNEL_START, Recording, build_id, folded, functions, write_stacks
 
 HOSTILE = ["</script><script>document.title='owned'</script>", "<img src=x onerror=alert(1)>",
            "<!--", "a;b\"'&]]>", "\x1b[2J\udcff"]
@@ -118,10 +118,10 @@ def test_pprof_is_read_by_go():
 
 
 class Page:
-    def __init__(self, browser, *arguments):
+    def __init__(self, browser, *arguments, command="flame"):
         from selenium.webdriver import ActionChains
 
-        sonde("flame", *arguments)
+        sonde(command, *arguments)
         self.browser, self.actions = browser, lambda: ActionChains(browser, duration=0)
         browser.get(Path("flame.html").resolve().as_uri())
 
@@ -311,3 +311,45 @@ def test_a_large_graph_draws_only_what_can_be_seen(browser):
         assert 100 < browser.execute_script("return page.graph.rows.flat().length") < 10000
         matched = sum("f1" in stack for stack in stacks) / len(stacks)
         assert abs(float(page.text("#matched").split("%")[0]) - 100 * matched) < 0.01
+
+
+def compare_in_page(browser, old, new):
+    write_stacks({"perf.data.old": old, "perf.data": new})
+    return Page(browser, "--symfs", ".", "--flame", "flame.html", command="diff")
+
+
+def test_a_comparison_shows_what_came_and_what_went(browser):
+    page = compare_in_page(browser, {"main parse copy": 500, "main sort copy": 300, "main log": 200},
+                           {"main parse copy": 500, "main hash": 1100, "main log": 400})
+    assert page.rows()[3] == "parse 38, hash 28, log 20, sort 15"
+    assert page.text("#legend").split("\n") == ["gone", "shrank", "within sampling noise", "grew",
+                                                "new"]
+    new, same, gone = (page.colour(across, 3) for across in (0.64, 0.84, 0.99))
+    assert new[0] > 2 * new[2] and gone[2] > 2 * gone[0] and max(same[:3]) - min(same[:3]) < 8
+    page.point(0.95, 4)
+    assert page.text("#tooltip").split("\n")[2:] == [
+        "Before 30.00% 300.000 ms 300 samples", "After 0.00% 0.000 ms 0 samples",
+        "Change −30.00% gone", "Itself −30.00% gone", "All its calls −55.00% shrank"]
+    page.press("w")
+    assert page.rows()[3] == "parse 50, sort 30, log 20"
+    page.press("w", "m")
+    assert page.rows()[3] == "hash 55, parse 25, log 20"
+    page.point(0.7, 3)
+    assert page.text("#status") == "500.000 ms → 500.000 ms · within sampling noise · parse"
+    page.press("w", "i", "t")
+    browser.refresh()
+    assert page.rows()[1] == "copy 43, hash 37, log 20"
+    page.press("t")
+    assert page.text("#function-rows").split("\n")[:2] == ["+1.100 s +1.100 s", "hash"]
+
+
+def test_the_page_and_the_picture_give_the_same_verdicts(browser):
+    old = {f"f{count}": count for count in range(1, 60)}
+    page = compare_in_page(browser, old, {f"f{count}": 50 - count // 2 for count in range(1, 60)})
+    for method in ("delta", "amount"):
+        sonde("diff", "--symfs", ".", "-c", method, "--flame", "flame.svg")
+        drawn = dict(re.findall(r"<title>(f\d+) .*; (.*)\)<", Path("flame.svg").read_text()))
+        assert len(set(drawn.values())) == 3 and drawn == browser.execute_script("""
+            return Object.fromEntries(page.root.children[0].children.map((box) =>
+                [page.data.frames.name[box.frame], page.comparison.ofBox(box).verdict]));""")
+        page.press("m")

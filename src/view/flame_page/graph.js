@@ -55,6 +55,8 @@ class Graph {
     this.cursor = null;
     /** @type {Uint8Array | null} By frame. */
     this.matches = null;
+    /** @type {Comparison | null} Colours boxes by their change, rather than by their kind. */
+    this.comparison = null;
     /** @type {Cell[][]} By depth. */
     this.rows = [];
     /** Pixels between the root and the window, which outlast a change in the graph's height. */
@@ -71,6 +73,7 @@ class Graph {
 
     this.context.font = value("--box-font");
     return {
+      isDark,
       font: value("--box-font"),
       characterWidth: this.context.measureText("m").width,
       lightness: isDark ? 36 : 70,
@@ -92,11 +95,14 @@ class Graph {
     return `hsl(${hue} ${kind.saturation * this.theme.saturation}% ${lightness}%)`;
   }
 
-  /** @param {number} frame */
-  colourOf(frame) {
+  /** @param {Box} box */
+  colourOf(box) {
     const { kinds, frames } = this.data;
+    const { frame } = box;
 
     if (this.matches?.[frame]) return this.theme.match;
+    if (this.comparison)
+      return Comparison.colour(this.comparison.ofBox(box).strength, this.theme.isDark);
     this.theme.colours[frame] ??= this.colourOfKind(
       kinds[frames.kind[frame]],
       shadeOf(frames.name[frame]),
@@ -246,7 +252,7 @@ class Graph {
     const isFaded = box && this.matches ? !this.matches[box.frame] : isBelowZoom;
 
     context.globalAlpha = isFaded ? 0.4 : 1;
-    context.fillStyle = box ? this.colourOf(box.frame) : theme.strip;
+    context.fillStyle = box ? this.colourOf(box) : theme.strip;
     context.fillRect(left, top, inner, height);
     if (!box) return;
     if (kinds[frames.kind[box.frame]].isHatched) this.hatch(left, top, inner, height);

@@ -11,6 +11,8 @@ const TOOLTIP_OFFSET = 14;
  * @property {number | null} focus A frame.
  * @property {number[]} zoom A path of frames.
  * @property {number[]} hidden Threads.
+ * @property {string} width In a comparison, one of WIDTHS.
+ * @property {boolean} swapsMeasure Whether that has amounts for shares, or shares for amounts.
  */
 
 /** @param {PageData} data @returns {View} */
@@ -26,6 +28,8 @@ function viewFromUrl(data) {
     focus: numbers("focus", data.frames.name.length)[0] ?? null,
     zoom: numbers("zoom", data.frames.name.length),
     hidden: numbers("hide", data.threads.length),
+    width: WIDTHS.find((width) => width === fields.get("width")) ?? WIDTHS[0],
+    swapsMeasure: fields.has("swap"),
   };
 }
 
@@ -38,6 +42,8 @@ function urlOfView(view) {
     focus: String(view.focus ?? ""),
     zoom: view.zoom.join("."),
     hide: view.hidden.join("."),
+    width: view.width === WIDTHS[0] ? "" : view.width,
+    swap: view.swapsMeasure ? "1" : "",
   };
 
   return `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`;
@@ -76,6 +82,11 @@ function profileFor(data, view) {
   return new Profile(shown, new Set(view.hidden));
 }
 
+/** @param {PageData} data @param {View} view */
+function comparisonFor(data, view) {
+  return data.comparison ? new Comparison(data, data.comparison, view) : null;
+}
+
 class Page {
   /** @param {PageData} data */
   constructor(data) {
@@ -84,7 +95,8 @@ class Page {
     this.data = data;
     this.searchBox = /** @type {HTMLInputElement} */ (byId("search"));
     this.view = viewFromUrl(data);
-    this.profile = profileFor(data, this.view);
+    this.comparison = comparisonFor(data, this.view);
+    this.profile = this.comparison?.profileFor(this.view.width) ?? profileFor(data, this.view);
     this.root = this.profile.tree(this.view.isInverted, this.view.focus);
     this.graph = new Graph(data, byId("graph"), canvas, this.root);
     this.ordersByTotal = false;
@@ -103,7 +115,10 @@ class Page {
     byId("warning-count").textContent = counted(warnings.length, "warning");
     for (const warning of warnings) byId("warning-list").append(element("li", "", warning));
     byId("inlined").hidden = !this.data.frames.kind.includes(inlinedKind(this.data));
-    byId("threads").hidden = threads.length < 2;
+    byId("threads").hidden = threads.length < 2 || Boolean(this.comparison);
+    for (const part of document.querySelectorAll(".of-comparison"))
+      part.toggleAttribute("hidden", !this.comparison);
+    if (this.comparison) byId("legend").title = "The deeper the colour, the larger the change";
     for (const row of threadRows(this.data)) byId("thread-list").append(row);
   }
 
@@ -120,13 +135,17 @@ class Page {
   /** @param {View} view */
   apply(view) {
     const old = this.view;
-    const isRecounted =
-      String(view.hidden) !== String(old.hidden) || view.hidesInlined !== old.hidesInlined;
+    /** @type {(...fields: (keyof View)[]) => boolean} */
+    const differs = (...fields) => fields.some((key) => String(view[key]) !== String(old[key]));
+    const isRecounted = differs("hidden", "hidesInlined", "width", "swapsMeasure");
+    const isRearranged = isRecounted || differs("isInverted", "focus");
 
     this.view = view;
-    if (isRecounted) this.profile = profileFor(this.data, view);
-    if (isRecounted || view.isInverted !== old.isInverted || view.focus !== old.focus)
-      this.root = this.profile.tree(view.isInverted, view.focus);
+    if (isRearranged) this.comparison = comparisonFor(this.data, view);
+    if (isRecounted)
+      this.profile = this.comparison?.profileFor(view.width) ?? profileFor(this.data, view);
+    if (isRearranged) this.root = this.profile.tree(view.isInverted, view.focus);
+    this.graph.comparison = this.comparison;
     this.graph.matches = view.search ? findMatches(this.data.frames.name, view.search) : null;
     this.showControls();
     this.showFunctions();
@@ -136,14 +155,17 @@ class Page {
   }
 
   showControls() {
-    const { data, view, profile } = this;
+    const { data, view, profile, comparison } = this;
     const { matches } = this.graph;
     const matched = matches ? profile.outermost((frame) => matches[frame] > 0) : [];
     const weight = matched.reduce((sum, share) => sum + share.weight, 0);
     const hidden = new Set(view.hidden);
 
     this.searchBox.value = view.search;
-    byId("summary").textContent = `${data.event}: ${describeAmount(data, profile.whole)}`;
+    byId("summary").textContent =
+      `${data.event}: ${comparison?.summary ?? describeAmount(data, profile.whole)}`;
+    byId("width").textContent = `Width: ${view.width}`;
+    byId("measure").textContent = `Compare: ${comparison?.isAbsolute ? "amounts" : "shares"}`;
     byId("matched").textContent = matches ? `${percent(weight, profile.whole.weight)} matched` : "";
     byId("invert").ariaPressed = String(view.isInverted);
     byId("inlined").ariaPressed = String(!view.hidesInlined);
@@ -164,21 +186,29 @@ class Page {
     byId("toggle-functions").ariaPressed = String(!byId("functions").hidden);
     byId("by-self").ariaPressed = String(!this.ordersByTotal);
     byId("by-total").ariaPressed = String(this.ordersByTotal);
-    if (!byId("functions").hidden)
-      byId("function-rows").replaceChildren(...functionRows(profile, order, this.graph.matches));
+    if (byId("functions").hidden) return;
+
+    const { matches } = this.graph;
+    const changes = this.comparison?.functionRows(this.ordersByTotal, matches);
+
+    byId("function-rows").replaceChildren(...(changes ?? functionRows(profile, order, matches)));
   }
 
   showLegend() {
-    byId("legend").replaceChildren(...legendItems(this.graph));
+    const { graph } = this;
+    const items = this.comparison ? Comparison.legendItems(graph.theme.isDark) : legendItems(graph);
+
+    byId("legend").replaceChildren(...items);
   }
 
   /** Moves the cursor, which the mouse and the arrow keys share. @param {Box | null} box */
   point(box) {
     const shown = box ?? this.graph.zoomed;
     const share = percent(shown.weight, this.profile.whole.weight);
+    const amounts =
+      this.comparison?.status(shown) ?? `${share} · ${describeAmount(this.data, shown)}`;
 
-    byId("status").textContent =
-      `${share} · ${describeAmount(this.data, shown)} · ${this.data.frames.name[shown.frame]}`;
+    byId("status").textContent = `${amounts} · ${this.data.frames.name[shown.frame]}`;
     byId("tooltip").hidden = true;
     if (box === this.graph.cursor) return;
     this.graph.cursor = box;
@@ -188,8 +218,10 @@ class Page {
   /** @param {Box} box @param {MouseEvent} event */
   showTooltip(box, event) {
     const tooltip = byId("tooltip");
+    const { isInverted } = this.view;
+    const table = this.comparison?.table(box, isInverted) ?? amountTable(box, isInverted);
 
-    tooltip.replaceChildren(...describeBox(box, this.view.isInverted));
+    tooltip.replaceChildren(...describeBox(box), table);
     tooltip.hidden = false;
 
     const left = Math.min(event.clientX + TOOLTIP_OFFSET, innerWidth - tooltip.offsetWidth);
@@ -275,6 +307,9 @@ class Page {
     this.searchBox.oninput = () => this.change({ search: this.searchBox.value });
     byId("invert").onclick = () => this.change({ isInverted: !this.view.isInverted, zoom: [] });
     byId("inlined").onclick = () => this.toggleInlined();
+    byId("width").onclick = () =>
+      this.change({ width: WIDTHS[(WIDTHS.indexOf(this.view.width) + 1) % WIDTHS.length] });
+    byId("measure").onclick = () => this.change({ swapsMeasure: !this.view.swapsMeasure });
     byId("reset").onclick = byId("unfocus").onclick = () => this.focusOn(undefined);
     byId("thread-list").onclick = (event) => this.chooseThreads(event);
     byId("all-threads").onclick = () => this.change({ hidden: [] });
@@ -346,8 +381,10 @@ class Page {
       c: () => this.copyStack(graph.cursor ?? graph.zoomed),
       f: () => this.focusOn((graph.cursor ?? graph.zoomed).frame),
       i: () => byId("invert").click(),
+      m: () => this.comparison && byId("measure").click(),
       n: () => this.toggleInlined(),
       t: () => byId("toggle-functions").click(),
+      w: () => this.comparison && byId("width").click(),
     };
 
     onkeydown = (event) => {

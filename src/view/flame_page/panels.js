@@ -1,5 +1,5 @@
 /* The text around the graph. Names reach the page only as text nodes, never as markup. */
-/* exported byId, describeAmount, describeBox, functionRows, legendItems, threadRows */
+/* exported amountTable, byId, describeAmount, describeBox, functionRows, legendItems, threadRows */
 "use strict";
 
 const TABLE_ROWS_MAX = 200;
@@ -56,12 +56,9 @@ function amountRow(profile, label, amount) {
   return element("tr", "", element("th", "", label), ...cells.map((c) => element("td", "", c)));
 }
 
-/** The contents of a tooltip. @param {Box} box @param {boolean} isInverted */
-function describeBox(box, isInverted) {
+/** @param {Box} box @param {boolean} isInverted */
+function amountTable(box, isInverted) {
   const { profile, frame } = box;
-  const { frames, files, kinds } = profile.data;
-  const name = frames.name[frame];
-  const place = [kinds[frames.kind[frame]].name, files[frames.file[frame]]].filter(Boolean);
   const table = element("table", "", amountRow(profile, "This box", box));
 
   if (box.parent && !isInverted) table.append(amountRow(profile, "Itself", box.rest));
@@ -69,11 +66,28 @@ function describeBox(box, isInverted) {
     table.append(amountRow(profile, "All its calls", profile.frameTotal.at(frame)));
     table.append(amountRow(profile, "Itself, in all", profile.frameSelf.at(frame)));
   }
+  return table;
+}
+
+/** The heading of a tooltip. @param {Box} box */
+function describeBox({ profile, frame, parent }) {
+  const { frames, files, kinds } = profile.data;
+  const place = [kinds[frames.kind[frame]].name, files[frames.file[frame]]].filter(Boolean);
+
   return [
-    element("div", "name", fitLabel(name, frames.label[frame], TOOLTIP_NAME_MAX)),
-    element("div", "quiet", box.parent ? place.join(" · ") : ""),
-    table,
+    element("div", "name", fitLabel(frames.name[frame], frames.label[frame], TOOLTIP_NAME_MAX)),
+    element("div", "quiet", parent ? place.join(" · ") : ""),
   ];
+}
+
+/** @param {PageData} data @param {number} frame @param {HTMLElement[]} cells */
+function functionRow({ frames, files }, frame, cells) {
+  const button = element("button", "name", frames.label[frame] || frames.name[frame]);
+  const row = element("tr", "", ...cells, element("td", "", button));
+
+  row.dataset.frame = String(frame);
+  row.title = `${frames.name[frame]}\n${files[frames.file[frame]]}`;
+  return row;
 }
 
 /**
@@ -81,7 +95,6 @@ function describeBox(box, isInverted) {
  * @param {Profile} profile @param {Tally} order @param {Uint8Array | null} matches
  */
 function functionRows(profile, order, matches) {
-  const { frames, files } = profile.data;
   const heaviest = [...order.samples.keys()]
     .filter((frame) => (matches ? matches[frame] : order.samples[frame]))
     .filter((frame) => profile.frameTotal.samples[frame])
@@ -89,7 +102,6 @@ function functionRows(profile, order, matches) {
     .slice(0, TABLE_ROWS_MAX);
 
   return heaviest.map((frame) => {
-    const button = element("button", "name", frames.label[frame] || frames.name[frame]);
     const shares = [profile.frameSelf, profile.frameTotal].map((tally) => {
       const share = percent(tally.weight[frame], profile.whole.weight);
       const cell = element("td", "share", share);
@@ -97,11 +109,8 @@ function functionRows(profile, order, matches) {
       cell.style.setProperty("--share", share);
       return cell;
     });
-    const row = element("tr", "", ...shares, element("td", "", button));
 
-    row.dataset.frame = String(frame);
-    row.title = `${frames.name[frame]}\n${files[frames.file[frame]]}`;
-    return row;
+    return functionRow(profile.data, frame, shares);
   });
 }
 

@@ -9,6 +9,7 @@
  * @property {string} event
  * @property {boolean} isTime Whether weights are nanoseconds.
  * @property {boolean} [hasNoSamples] Whether weights are a script's values, of no known unit.
+ * @property {ComparisonData} [comparison] If the two threads are two recordings.
  * @property {string[]} warnings
  * @property {Kind[]} kinds
  * @property {string[]} files
@@ -18,6 +19,7 @@
  * @property {{node: number[], thread: number[], samples: number[], weight: number[]}} stacks
  */
 
+/** @typedef {{isAbsolute: boolean, bars: number[], squares: number[]}} ComparisonData */
 /** @typedef {{name: string, hue: number, saturation: number, isHatched: boolean}} Kind */
 /** @typedef {{weight: number, samples: number}} Amount */
 /** @typedef {Amount & {node: number}} Share Some of what passes through one node. */

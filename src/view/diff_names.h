@@ -1,0 +1,42 @@
+/* Names for files, functions and threads that stay the same when a program is built again. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct renamed_file {
+	const char *name, *baseline_name;
+};
+
+/* Set the first two fields, and zero the rest. */
+struct diff_names {
+	const struct profile *profile;
+	struct interner *strings; /* shared by all recordings, so equal names have one address */
+
+	VEC(const char *) files;     /* by dso */
+	VEC(const char *) functions; /* by function; NULL until it is asked for */
+	VEC(struct renamed_file) renamed;
+	struct out scratch;
+};
+
+/*
+ * Names the files. One that the baseline lacks takes the name of one that only the baseline has, if
+ * that is the same but for a version, or has mostly the same functions. `baseline` may be NULL.
+ */
+MUST_USE struct sonde_error *diff_names_init(struct diff_names *names, struct diff_names *baseline);
+void diff_names_deinit(struct diff_names *names);
+
+/* The dso may be NULL. */
+const char *diff_file_name(const struct diff_names *names, const struct dso *dso);
+
+/* These give NULL when memory runs out. A thread that is named after its file follows that. */
+const char *diff_function_name(struct diff_names *names, u32 function);
+const char *diff_thread_name(const struct diff_names *names, u32 comm);
+
+/* Whether the filter takes its file and its function, by these names or by their own. */
+bool diff_takes_frame(struct diff_names *names, const struct frame *frame);
+
+/* The length of a symbol without its version and what compilers add to their copies of it. */
+size_t stable_symbol_length(const char *symbol);
+
+/* The length of a file's name without ".so", a version or a hash. */
+size_t file_stem_length(const char *name);
