@@ -1,6 +1,8 @@
 """Fixtures for every test of the command line. Plain helpers are in support.py."""
 import pytest
 
+from tmux import Terminal
+
 pytest.register_assert_rewrite("language_cases", "random_scripts")
 
 
@@ -11,3 +13,11 @@ def private_directories(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("XDG_CACHE_HOME", "PERF_BUILDID_DIR", "DEBUGINFOD_URLS"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def terminal(private_directories):
+    """A shell in tmux."""
+    opened = Terminal()
+    yield opened
+    opened.close()

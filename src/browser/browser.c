@@ -45,25 +45,66 @@ static struct sonde_error *prepare_report(struct ui *ui, struct listing *listing
 	return listing_update(listing, CHANGED_TEXTS);
 }
 
-struct sonde_error *browse_report(struct browser *browser, struct session *session,
-				  const struct report_options *options, bool shows_topology)
+/* What stays the same, or is passed on, when a recording is read again. */
+struct report_visit {
+	struct report_options options;
+	bool shows_topology;
+	u32 event;
+	char *keys;
+};
+
+/* A faulty recording is told of before the screen is taken over. */
+static struct sonde_error *show_report(struct ui *ui, struct session *session,
+				       struct report_visit *visit)
 {
-	struct ui *ui = &browser->ui;
 	AUTO(profile) struct profile *profile = NULL;
 	CLEANUP(listing_deinit) struct listing listing = {0};
 	CLEANUP(table_screen_deinit)
-	struct table_screen screen = {ui, {.listing = &listing}, .shows_topology = shows_topology};
+	struct table_screen screen = {ui,
+				      {.listing = &listing},
+				      .can_read_again = session->reader->modified_at_ns,
+				      .shows_topology = visit->shows_topology};
 	struct profile_options needs;
 
 	TRY(session_look_ahead(session));
-	TRY(listing_init(&listing, session, options, &needs));
+	TRY(listing_init(&listing, session, &visit->options, &needs));
 	TRY(profile_create_empty(session, &needs, &profile));
 	TRY(profile_read(profile, PROFILE_TO_END));
 	TRY(report_require_samples(session));
 	listing.profile = profile;
+	listing.event = visit->event;
 	TRY(ui_start(ui));
-	if (ui_require(ui, prepare_report(ui, &listing)))
-		table_screen_run(&screen);
+	TRY(prepare_report(ui, &listing));
+	table_screen_run(&screen);
+	free(visit->keys);
+	visit->options = listing.options;
+	visit->options.sort = visit->keys = TAKE(screen.keys_to_read);
+	visit->options.fields = NULL;
+	visit->event = listing.event;
+	return NULL;
+}
+
+static struct sonde_error *show_report_again(struct ui *ui, struct session_options reading,
+					     struct report_visit *visit)
+{
+	AUTO(session) struct session *session = NULL;
+
+	ui_show_work(ui, "Reading the recording again");
+	reading.on_progress = NULL;
+	TRY(session_open(&reading, &session));
+	return show_report(ui, session, visit);
+}
+
+struct sonde_error *browse_report(struct browser *browser, struct session *session,
+				  const struct report_options *options, bool shows_topology)
+{
+	struct ui *ui = &browser->ui;
+	struct report_visit visit = {*options, .shows_topology = shows_topology};
+
+	ui_require(ui, show_report(ui, session, &visit));
+	while (visit.keys && !ui->is_quitting)
+		ui_require(ui, show_report_again(ui, *session->options, &visit));
+	free(visit.keys);
 	return ui_finish(ui);
 }
 

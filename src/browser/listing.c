@@ -1,5 +1,7 @@
 #include "browser/listing.h"
 
+#include <errno.h>
+
 #include "browser/listing_filter.h"
 
 static struct sonde_error *add_key(struct report_layout *layout, const struct column *column)
@@ -194,8 +196,9 @@ struct sonde_error *listing_set_keys(struct listing *listing, const char *keys)
 	for (size_t key = 0; key < layout.keys.count; key++)
 		if (layout.keys.items[key]->kind == COLUMN_OF_SAMPLE &&
 		    !cells_have_label(&listing->cells, layout.keys.items[key]))
-			return error_new(
-				"cgroups and tracepoints' fields are kept only if asked for at the start: run again with -s %s",
+			return error_with_errno(
+				ENODATA,
+				"cgroups and tracepoints' fields were not kept: run again with -s %s",
 				keys);
 	free(listing->sort);
 	listing->sort = TAKE(sort);

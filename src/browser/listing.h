@@ -64,7 +64,10 @@ MUST_USE struct sonde_error *listing_update(struct listing *listing, enum listin
 /* The part of that which makes the cells and the plans anew, for a caller that prints them all. */
 MUST_USE struct sonde_error *listing_plan(struct listing *listing);
 
-/* These leave the listing as it was if they fail, and else need an update. */
+/*
+ * These leave the listing as it was if they fail, and else need an update. The first fails with
+ * ENODATA if the keys need the samples to be read again.
+ */
 MUST_USE struct sonde_error *listing_set_keys(struct listing *listing, const char *keys);
 MUST_USE struct sonde_error *listing_zoom(struct listing *listing, const struct column *column,
 					  const char *text);

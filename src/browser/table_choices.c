@@ -1,3 +1,5 @@
+#include <errno.h>
+
 #include "browser/dialogs.h"
 #include "browser/table_screen.h"
 #include "view/report_graph.h"
@@ -197,10 +199,13 @@ void table_zoom_out(struct table_screen *screen)
 
 static bool can_sort_by(const struct listing *listing, const char *keys)
 {
-	const struct recorded_event *event = profile_event(listing->profile, listing->event);
+	const struct recorded_event *event =
+		profile_event(listing->profile, listing->table->events[0]);
 
-	if (!strcmp(keys, "trace"))
-		return cells_have_label(&listing->cells, key_named(keys));
+	if (starts_with(keys, "trace"))
+		return event_has_trace(event);
+	if (starts_with(keys, "cgroup"))
+		return event->attr.sample_type & PERF_SAMPLE_CGROUP;
 	if (starts_with(keys, "cpu"))
 		return event->attr.sample_type & PERF_SAMPLE_CPU;
 	return !starts_with(keys, "state") || listing->options.is_wall || event_is_off_cpu(event);
@@ -220,7 +225,9 @@ static char *choose_keys(struct table_screen *screen)
 		{"pid", "thread"},
 		{"srcline", "source line"},
 		{"srcfile", "source file"},
+		{"cgroup", "cgroup"},
 		{"trace", "tracepoint's text"},
+		{"trace_fields", "tracepoint's fields"},
 	};
 	const struct listing *listing = listing_of(screen);
 	CLEANUP(out_deinit) struct out items = {0};
@@ -247,8 +254,17 @@ void table_sort(struct table_screen *screen)
 {
 	AUTO_FREE char *keys = listing_of(screen)->table ? choose_keys(screen) : NULL;
 
-	if (keys && ui_try(screen->ui, listing_set_keys(listing_of(screen), keys)))
+	if (!keys)
+		return;
+
+	struct sonde_error *error = listing_set_keys(listing_of(screen), keys);
+
+	if (error && sonde_error_errno(error) == ENODATA && screen->can_read_again) {
+		screen->keys_to_read = TAKE(keys);
+		sonde_error_free(error);
+	} else if (ui_try(screen->ui, error)) {
 		table_apply(screen, CHANGED_CHOICE);
+	}
 }
 
 void table_set_limit(struct table_screen *screen)

@@ -155,6 +155,7 @@ static void write_cell(struct table_screen *screen, struct pen *pen, size_t inde
 
 	if (!is_key)
 		pen_pad_to(pen, INK_PLAIN, end - needed);
+	screen->pan.is_cut |= needed > width;
 	if (needed > width)
 		pen_write_within(pen, ink, span_of(text), width);
 	else

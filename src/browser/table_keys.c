@@ -311,7 +311,7 @@ void table_screen_run(struct table_screen *screen)
 	screen->annotate.code.shows_full_paths = listing_of(screen)->options.shows_full_paths;
 	screen->hides_headers = listing_of(screen)->options.is_quiet;
 	ui->screen = (struct layer){table_screen_draw, screen};
-	for (;;) {
+	while (!screen->keys_to_read) {
 		int key = ui_next_key(ui, NULL);
 
 		if (ui->is_quitting)
@@ -326,4 +326,5 @@ void table_screen_deinit(struct table_screen *screen)
 {
 	viewport_deinit(&screen->viewport);
 	out_deinit(&screen->scratch);
+	free(screen->keys_to_read);
 }

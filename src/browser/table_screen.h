@@ -12,20 +12,22 @@
 #include "browser/ui.h"
 #include "browser/viewport.h"
 
-/* Set the ui and the viewport's listing, and zero the rest. */
+/* Set the ui, the viewport's listing and the two flags, and zero the rest. */
 struct table_screen {
 	struct ui *ui;
 	struct viewport viewport;
+	bool can_read_again, shows_topology;
+	char *keys_to_read; /* once the user has chosen some that need that */
 
 	int widths[MAX_COLUMNS]; /* they only grow, until the user changes the table */
 	int body_height;
 	struct pan pan;
-	bool hides_headers, shows_files, shows_topology, is_frozen;
+	bool hides_headers, shows_files, is_frozen;
 	struct annotate_settings annotate;
 	struct out scratch;
 };
 
-/* The listing is up to date. Returns when the user quits. */
+/* The listing is up to date. Returns when the user quits, or sets keys_to_read. */
 void table_screen_run(struct table_screen *screen);
 void table_screen_deinit(struct table_screen *screen);
 void table_screen_draw(void *context);

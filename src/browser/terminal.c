@@ -10,6 +10,7 @@
 #include <locale.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/ioctl.h>
 #include <term.h>
 #include <wchar.h>
 
@@ -113,11 +114,23 @@ static void mix_inks(struct terminal *terminal)
 	}
 }
 
+/*
+ * Left to itself, ncurses would keep to an exported LINES or COLUMNS through a resize. Those serve
+ * only a terminal that gives no size, as a serial line may. True if the size has changed.
+ */
+static bool follow_size(void)
+{
+	struct winsize size;
+
+	return !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row && size.ws_col &&
+	       is_term_resized(size.ws_row, size.ws_col) &&
+	       resizeterm(size.ws_row, size.ws_col) == OK;
+}
+
 struct sonde_error *terminal_take_over(struct terminal *terminal)
 {
-	/* LINES and COLUMNS, if exported, would hold the size against a resize. */
-	use_env(FALSE);
-	use_tioctl(TRUE);
+	if (terminal->screen)
+		return NULL;
 	terminal->screen = newterm(NULL, stdout, terminal->keyboard);
 	if (!terminal->screen)
 		return error_new("cannot take over the terminal");
@@ -131,6 +144,7 @@ struct sonde_error *terminal_take_over(struct terminal *terminal)
 	if (!getenv("ESCDELAY"))
 		set_escdelay(ESCAPE_DELAY_MS);
 	mix_inks(terminal);
+	follow_size();
 	return NULL;
 }
 
@@ -202,6 +216,8 @@ int terminal_take_key(struct terminal *terminal)
 	if (terminal->has_hung_up)
 		return PRESSED_INTERRUPT;
 	set_signal_keys(terminal, false);
+	if (follow_size())
+		return PRESSED_REDRAW;
 
 	int code = getch();
 

@@ -55,6 +55,7 @@ MUST_USE struct sonde_error *terminal_create(struct terminal **terminal);
 void terminal_destroy(struct terminal *terminal);
 DEFINE_AUTO(terminal)
 
+/* Does nothing if that is done already. */
 MUST_USE struct sonde_error *terminal_take_over(struct terminal *terminal);
 
 /* Puts back the modes and the screen that there were. */

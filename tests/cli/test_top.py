@@ -1,0 +1,174 @@
+"""top, of our own processes. tests/guest has the whole machine."""
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from recorded import running
+from support import SONDE, needs_root, run, sonde, workload
+from tmux import table_rows, wait_for_end
+
+GETPPID = "syscalls:sys_enter_getppid"
+FAST = ["top", "-d", "0.1"]
+# Makes so many calls for each line that it reads. It is idle in between, so counts are exact.
+CALLER = ["/usr/bin/python3", "-c",
+          "import os, sys\nprint(flush=True)\n"
+          "for line in sys.stdin: [os.getppid() for _ in range(int(line))]"]
+
+
+def busy():
+    return ["sh", "-c", 'echo $$ >pid; echo "to the terminal"; while :; do "$0"; done',
+            workload("mixture.c", "-O1", "-g", "-pthread")]
+
+
+def counts_of(text):
+    return [int(count) for count in re.findall(r"Samples: (\d+)  of", text)]
+
+
+@pytest.fixture
+def caller():
+    with running(*CALLER, stdin=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process
+
+
+def call(caller, count):
+    caller.stdin.write(f"{count}\n")
+    caller.stdin.flush()
+
+
+def read_until(top, pattern):
+    text = ""
+    while not re.search(pattern, text):
+        line = top.stdout.readline()
+        assert line, text + top.stderr.read()
+        text += line
+    return text
+
+
+@needs_root
+def test_text_counts_every_sample():
+    result = sonde("top", "-z", "-d", "60", "-e", GETPPID, "-n", "-s", "comm",
+                   workload("getppid.c"), "700")
+    assert "lost: 0 of 700" in result.stdout
+    assert table_rows(result.stdout) == ["100.00% 700 getppid"]
+
+
+@needs_root
+@pytest.mark.parametrize("flags", [[], ["-z"]])
+def test_samples_fade_or_are_zeroed(caller, flags):
+    with running(SONDE, *FAST, *flags, "-e", GETPPID, "-p", caller.pid) as top:
+        read_until(top, "No samples")
+        call(caller, 8 if not flags else 300)
+        text = read_until(top, r"lost: 0 of (8|300)\n# No samples" if flags else
+                          r"lost: 0 of 8\n#\n# Samples: 4 ")
+        top.send_signal(signal.SIGINT)
+        assert top.wait() == 0
+    if flags:
+        assert sum(counts_of(text)) == 300
+    else:
+        assert counts_of(text)[-1] == 4 and len(counts_of(text)) >= 5
+
+
+@needs_root
+def test_columns_limits_and_modes():
+    program = workload("mixture.c", "-O1", "-g", "-pthread")
+    flags = ["top", "-d", "60", "-e", "cpu-clock", "-F", "9000"]
+    text = sonde(*flags, "-E", "1", "-K", "-s", "sym", "--call-graph", "auto,callee",
+                 "--no-children", program).stdout
+    assert "9000 Hz" in text
+    assert re.search(r"\n +\d+\.\d+%  \[.\] (left|right)\n", text) and "descend" in text
+    assert len(re.findall(r"% +\[.\]", text)) == 1
+    rows = table_rows(sonde(*flags, "-U", "-E", "9999", "-n", program).stdout)
+    assert all("[k]" in row for row in rows)
+
+
+@needs_root
+def test_lost_samples_are_counted():
+    result = sonde("top", "-m", "1", "-d", "60", "-e", GETPPID, workload("getppid.c"), "200000")
+    lost, total = map(int, re.findall(r"lost: (\d+) of (\d+)", result.stdout)[-1])
+    assert lost > 0 and total == pytest.approx(200000, abs=100)
+    assert f"{lost} samples" in result.stderr
+
+
+@needs_root
+def test_a_reader_that_leaves_ends_it():
+    result = run("bash", "-o", "pipefail", "-c", '"$@" | head -1', "-", SONDE, *FAST, *busy())
+    assert result.stdout
+    wait_for_end(int(Path("pid").read_text()))
+
+
+@pytest.mark.parametrize("flags, status, message", [
+    (["-d", "0"], 2, "not a number of seconds"), (["-s", "nonsense"], 2, "unknown or unsupported"),
+    (["-H"], 2, "not supported"), (["--call-graph", "fp,sideways"], 2, "'sideways'"),
+    (["--tui"], 1, "not a terminal"), (["-p", "99999999"], 1, "No such process")])
+def test_refusals(flags, status, message):
+    assert message in sonde("top", *flags, "--", "true", status=status).stderr
+
+
+@needs_root
+def test_commands_that_fail(terminal):
+    assert "ended with status 3" in sonde("top", "sh", "-c", "exit 3").stderr
+    terminal.sonde("top", "./absent")
+    terminal.wait_for("cannot run ./absent", "status=1")
+
+
+@needs_root
+def test_screen_of_a_command(terminal):
+    terminal.sonde(*FAST, "--call-graph", "auto", "-s", "sym", *busy())
+    terminal.wait_for(r"\[.\] descend", without="to the terminal")
+    terminal.type("/left\n")
+    terminal.wait_for("^search left", r"^\+.* left$")
+    terminal.press("<")
+    taken = re.search(r"lost: \d+ of (\d+)", terminal.wait_for("← descend"))[0]
+    terminal.wait_for("← descend", without=taken + "$")
+    terminal.press("a")
+    terminal.wait_for("^left  mixture", "sink")
+    title = terminal.screen().splitlines()[0]
+    terminal.wait_for("^left  mixture", without=re.escape(title))
+    terminal.press("q", "O")
+    terminal.wait_for("command's output", "to the terminal")
+    terminal.press("q")
+    assert "to the terminal" in terminal.quit()
+    wait_for_end(int(Path("pid").read_text()))
+
+
+@needs_root
+def test_freeze_and_the_end_of_the_target(terminal, caller):
+    terminal.sonde(*FAST, "-e", GETPPID, "-n", "-s", "comm", "-p", caller.pid)
+    terminal.wait_for("Waiting for samples")
+    call(caller, 900)
+    terminal.wait_for("100.00% +[0-9]+ +python")
+    terminal.press("f")
+    frozen = table_rows(terminal.wait_for("frozen"))
+    call(caller, 50)
+    assert table_rows(terminal.wait_for("of 950")) == frozen
+    terminal.press("z", "f")
+    terminal.wait_for("zeroing", "Waiting for samples")
+    caller.kill()
+    terminal.wait_for(r"^\[ended\]")
+    terminal.quit()
+
+
+@needs_root
+@pytest.mark.parametrize("how", ["close", "kill", "interrupt"])
+def test_nothing_is_left_running(terminal, how):
+    terminal.sonde(*FAST, "sh", "-c", "echo $$ >pid; exec sleep 600")
+    terminal.wait_until(lambda text: "q quit" in text and Path("pid").exists()
+                        and Path("pid").read_text())
+    pid = terminal.child()
+    if how == "close":
+        terminal.close()
+    elif how == "kill":
+        os.kill(pid, signal.SIGKILL)
+    else:
+        terminal.press("C-z")
+        terminal.wait_for("Stopped")
+        terminal.type("fg; echo status=$?\n")
+        terminal.wait_for("q quit")
+        terminal.quit("C-c")
+    wait_for_end(pid)
+    wait_for_end(int(Path("pid").read_text()))
