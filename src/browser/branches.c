@@ -323,6 +323,12 @@ static struct sonde_error *add_whole_chains(struct builder *builder, const struc
 	return NULL;
 }
 
+/* Broken stacks give a line any number of branches of one sample, too many to order by name. */
+static int compare_numbers(UNUSED void *context, u32 step_a, u32 step_b)
+{
+	return COMPARE(step_a, step_b);
+}
+
 struct sonde_error *branches_init(struct branches *branches, struct listing *listing,
 				  const struct folds *folds, const struct branch_request *request,
 				  struct branch_workspace *workspace)
@@ -336,8 +342,7 @@ struct sonde_error *branches_init(struct branches *branches, struct listing *lis
 		.folds = folds,
 		.workspace = workspace,
 		.rules = {.step_count = listing->cells.step_frames.count,
-			  .compare_steps = compare_steps,
-			  .context = &listing->cells},
+			  .compare_steps = compare_numbers},
 		.least_period = (double)listing->table->totals.items[0].period *
 				options->least_percent / 100,
 	};

@@ -141,11 +141,16 @@ static struct sonde_error *choose_table(struct listing *listing)
 	const struct table_plan *plan = &listing->plans.items[listing->plan];
 	struct report_table *table =
 		&listing->tables.items[2 * listing->plan + listing_shows_children(listing)];
+	const struct report_table *twin =
+		&listing->tables.items[2 * listing->plan + !listing_shows_children(listing)];
 
 	if (!table->cells) {
 		*table = planned_table(plan, &listing->cells, listing_shows_children(listing));
 		table->defers_graphs = true;
-		TRY(report_table_build(table, plan->rows.items, plan->rows.count));
+		/* The twins share their paths, whose order matters only with children. */
+		table->is_caller_first = listing->options.graph.order != ORDER_CALLEE;
+		TRY(twin->cells ? report_table_build_from(table, twin)
+				: report_table_build(table, plan->rows.items, plan->rows.count));
 	}
 	listing->table = table;
 	return NULL;

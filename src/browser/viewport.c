@@ -69,7 +69,7 @@ static struct sonde_error *make_branches(struct viewport *viewport, size_t place
 	struct listing *listing = viewport->listing;
 	u64 id = id_at(viewport, place);
 	enum direction chosen = intmap_get(&viewport->directions, id);
-	enum direction usual = listing->table->is_caller_first ? TO_CALLEES : TO_CALLERS;
+	enum direction usual = report_is_caller_first(&listing->options) ? TO_CALLEES : TO_CALLERS;
 	struct branch_request request = {listing->lines.items[place], id, fold, chosen ?: usual,
 					 .may_turn = !chosen};
 	AUTO_FREE struct branches *branches = calloc(1, sizeof(*branches));

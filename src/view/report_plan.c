@@ -99,14 +99,11 @@ void table_plans_deinit(struct table_plans *plans)
 struct report_table planned_table(const struct table_plan *plan, struct report_cells *cells,
 				  bool has_children)
 {
-	const struct report_options *options = cells->options;
-
 	return (struct report_table){
 		.cells = cells,
 		.events = plan->events.items,
 		.event_count = plan->events.count,
 		.has_children = has_children,
-		.is_caller_first = options->graph.order ? options->graph.order == ORDER_CALLER
-							: options->has_children,
+		.is_caller_first = report_is_caller_first(cells->options),
 	};
 }

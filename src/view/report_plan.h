@@ -29,6 +29,11 @@ MUST_USE struct sonde_error *report_plan_tables(const struct profile *profile,
 						struct table_plans *plans);
 void table_plans_deinit(struct table_plans *plans);
 
+static inline bool report_is_caller_first(const struct report_options *options)
+{
+	return options->graph.order ? options->graph.order == ORDER_CALLER : options->has_children;
+}
+
 /* Ready for report_table_build(). */
 struct report_table planned_table(const struct table_plan *plan, struct report_cells *cells,
 				  bool has_children);

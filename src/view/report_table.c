@@ -235,8 +235,7 @@ static struct sonde_error *add_rows(struct report_table *table, const u32 *rows,
 	return weight_counter_finish(&counter);
 }
 
-struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
-				       size_t row_count)
+static struct sonde_error *count_lines(struct report_table *table)
 {
 	const struct report_cells *cells = table->cells;
 
@@ -245,12 +244,27 @@ struct sonde_error *report_table_build(struct report_table *table, const u32 *ro
 			   !cells->options->hides_unresolved;
 	     i++)
 		table->totals.items[i] = cells->profile->totals.items[table->events[i]];
-	TRY(add_rows(table, rows, row_count));
 	TRY_ALLOC(vec_extend_to(&table->recent_lines, interner_count(&cells->frame_cells)));
 	TRY(visit_paths(table, add_weights));
 	if (cells->has_graphs && !table->defers_graphs)
 		TRY(lay_out_graphs(table));
 	return table_order_lines(table);
+}
+
+struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
+				       size_t row_count)
+{
+	TRY(add_rows(table, rows, row_count));
+	return count_lines(table);
+}
+
+struct sonde_error *report_table_build_from(struct report_table *table,
+					    const struct report_table *lender)
+{
+	table->paths = lender->paths;
+	table->path_weights = lender->path_weights;
+	table->borrows_paths = true;
+	return count_lines(table);
 }
 
 void report_table_deinit(struct report_table *table)
@@ -259,8 +273,10 @@ void report_table_deinit(struct report_table *table)
 	vec_deinit(&table->weights);
 	vec_deinit(&table->order);
 	vec_deinit(&table->totals);
-	interner_deinit(&table->paths);
-	vec_deinit(&table->path_weights);
+	if (!table->borrows_paths) {
+		interner_deinit(&table->paths);
+		vec_deinit(&table->path_weights);
+	}
 	vec_foreach(graph, &table->graphs)
 		vec_deinit(&graph->suffixes);
 	vec_deinit(&table->graphs);

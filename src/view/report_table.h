@@ -61,6 +61,7 @@ struct report_table {
 	/* Rows that differ only in what the report does not show are one path. */
 	struct interner paths;
 	struct weights path_weights;
+	bool borrows_paths;
 	VEC(struct line_graph) graphs;
 	struct intmap line_by_cells;
 	VEC(struct recent_line) recent_lines; /* by frame cells */
@@ -70,6 +71,10 @@ struct report_table {
 /* `rows` are those of the table's events. */
 MUST_USE struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
 						size_t row_count);
+
+/* From the paths of one that differs only in has_children, and outlives it. Both defer graphs. */
+MUST_USE struct sonde_error *report_table_build_from(struct report_table *table,
+						     const struct report_table *lender);
 MUST_USE struct sonde_error *table_order_lines(struct report_table *table);
 void report_table_deinit(struct report_table *table);
 
