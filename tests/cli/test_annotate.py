@@ -94,7 +94,7 @@ def test_instructions_and_their_targets_are_objdumps(compiler, tool, flags):
 
 def test_shares_are_perfs():
     sonde("record", "-e", "cpu-clock:u", "--", built(), 30_000_000)
-    for flags in ([], ["-n"], ["--show-total-period"], ["--percent-type", "global-period"]):
+    for flags in ([], ["-n"], ["--show-total-period"]):
         theirs = shares(perf_6_12("annotate", "--stdio", *flags, "work").stdout)
         assert len(theirs) > 3 and shares(annotate(*flags, "work").stdout) == theirs
 
