@@ -18,15 +18,10 @@ static inline u64 wrap(const struct value_type *type, u64 value)
 	return type->width ? extend_integer(value, type->width, type->is_signed) : value;
 }
 
-static inline u64 operand(struct interp *interp, const struct expr *expr)
-{
-	return expr->kind == EXPR_CONSTANT ? expr->value : evaluate_word(interp, expr);
-}
-
 /* From a load's address to the end of the record or the value that it reads. */
 static inline struct bytes readable_bytes(struct interp *interp, const struct expr *load)
 {
-	u64 offset = operand(interp, load->a);
+	u64 offset = evaluate_operand(interp, load->a);
 	struct bytes whole = interp->record;
 
 	if (unlikely(load->container))
@@ -50,7 +45,7 @@ static u64 load_integer(struct interp *interp, const struct expr *load)
 static struct span load_text(struct interp *interp, const struct expr *load)
 {
 	struct bytes from = readable_bytes(interp, load);
-	u64 limit = load->b ? operand(interp, load->b) : load->value;
+	u64 limit = load->b ? evaluate_operand(interp, load->b) : load->value;
 	struct span text = {(const char *)from.data, 0};
 
 	text.length = strnlen(text.text, MIN(MIN(limit, load->value), from.size));
@@ -71,7 +66,7 @@ static void copy_readable(struct interp *interp, const struct expr *load, struct
 static void load_buffer(struct interp *interp, const struct expr *load, u8 *to)
 {
 	struct bytes from = readable_bytes(interp, load);
-	u64 wanted = operand(interp, load->b), length = MIN(wanted, load->type->length);
+	u64 wanted = evaluate_operand(interp, load->b), length = MIN(wanted, load->type->length);
 
 	if (load->type->kind != VALUE_MEMORY) {
 		if (wanted > length && load->b->kind != EXPR_CONSTANT)
@@ -87,12 +82,12 @@ static void load_buffer(struct interp *interp, const struct expr *load, u8 *to)
 
 static u64 compute_binary(struct interp *interp, const struct expr *expr)
 {
-	u64 left = operand(interp, expr->a);
+	u64 left = evaluate_operand(interp, expr->a);
 
 	if (expr->op == (left ? OP_OR : OP_AND))
 		return left != 0;
 
-	u64 right = operand(interp, expr->b);
+	u64 right = evaluate_operand(interp, expr->b);
 
 	if (unlikely(!right) && (expr->op == OP_DIVIDE || expr->op == OP_REMAINDER))
 		interp_note_fault(interp, expr->range, FAULT_DIVISION);
@@ -101,9 +96,9 @@ static u64 compute_binary(struct interp *interp, const struct expr *expr)
 
 static u64 keep_in_bounds(struct interp *interp, const struct expr *expr)
 {
-	u64 index = operand(interp, expr->a);
+	u64 index = evaluate_operand(interp, expr->a);
 
-	if (index < operand(interp, expr->b))
+	if (index < evaluate_operand(interp, expr->b))
 		return index;
 	interp_note_fault(interp, expr->range, FAULT_INDEX);
 	return 0;

@@ -5,6 +5,12 @@
 
 u64 evaluate_word(struct interp *interp, const struct expr *expr);
 
+/* The same, for where constants are common. */
+static inline u64 evaluate_operand(struct interp *interp, const struct expr *expr)
+{
+	return expr->kind == EXPR_CONSTANT ? expr->value : evaluate_word(interp, expr);
+}
+
 /* A value of any type, in the layout of lang/value.h. */
 void evaluate_into(struct interp *interp, const struct expr *expr, u8 *to);
 const u8 *evaluate_bytes(struct interp *interp, const struct expr *expr);

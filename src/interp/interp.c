@@ -160,7 +160,7 @@ static void store(struct interp *interp, const struct statement *statement)
 static void accumulate(struct interp *interp, const struct statement *statement)
 {
 	const struct map *map = statement->map;
-	u64 value = evaluate_word(interp, statement->value);
+	u64 value = evaluate_operand(interp, statement->value);
 	void *element = element_for(interp, statement);
 
 	if (unlikely(!element))

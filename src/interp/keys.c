@@ -20,7 +20,10 @@ static u8 *put_item(struct interp *interp, const struct expr *item, u8 *to)
 {
 	if (item->type->kind == VALUE_STRING)
 		return put_text(to, evaluate_text(interp, item));
-	evaluate_into(interp, item, to);
+	if (likely(value_is_word(item->type)))
+		put_word(to, evaluate_word(interp, item));
+	else
+		evaluate_into(interp, item, to);
 	return to + item->type->size;
 }
 

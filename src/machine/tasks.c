@@ -82,13 +82,11 @@ static struct sonde_error *add_thread(struct tasks *tasks, u32 pid, u32 tid,
 	return NULL;
 }
 
-struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid, struct thread **found)
+struct sonde_error *tasks_thread_anew(struct tasks *tasks, u32 pid, u32 tid, struct thread **found)
 {
 	struct thread *thread = intmap_get_pointer(&tasks->threads, tid);
 
 	*found = thread;
-	if (likely(thread && (thread->pid == pid || pid == UINT32_MAX)))
-		return NULL;
 	/* The kernel gives -1 for the ids of a task that is being torn down. */
 	if (thread && (thread->pid == UINT32_MAX || tid == UINT32_MAX))
 		return join_process(tasks, thread, pid);

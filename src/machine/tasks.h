@@ -48,9 +48,18 @@ struct tasks {
 	u64 exit_count;
 };
 
+MUST_USE struct sonde_error *tasks_thread_anew(struct tasks *tasks, u32 pid, u32 tid,
+					       struct thread **thread);
+
 /* Makes up a thread that no record told of. It lasts until the next FORK or EXIT is applied. */
-MUST_USE struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid,
-					  struct thread **thread);
+static inline MUST_USE struct sonde_error *tasks_thread(struct tasks *tasks, u32 pid, u32 tid,
+							struct thread **thread)
+{
+	*thread = intmap_get_pointer(&tasks->threads, tid);
+	if (likely(*thread && ((*thread)->pid == pid || pid == UINT32_MAX)))
+		return NULL;
+	return tasks_thread_anew(tasks, pid, tid, thread);
+}
 
 MUST_USE struct sonde_error *tasks_name_thread(struct tasks *tasks, struct thread *thread,
 					       const char *name);

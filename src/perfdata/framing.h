@@ -21,8 +21,8 @@ enum framing {
 	FRAMING_BROKEN,
 };
 
-static inline enum framing framing_judge(const struct event_table *events, const u8 *at,
-					 const u8 *end, struct record *record)
+static ALWAYS_INLINE enum framing framing_judge(const struct event_table *events, const u8 *at,
+						const u8 *end, struct record *record)
 {
 	if (unlikely(end - at < RECORD_HEADER_SIZE))
 		return FRAMING_PARTIAL;
@@ -32,6 +32,9 @@ static inline enum framing framing_judge(const struct event_table *events, const
 	if (unlikely(record->size > end - at))
 		return FRAMING_PARTIAL;
 	record_identify(record, events);
+	if (likely(record->type == PERF_RECORD_SAMPLE && record->event &&
+		   sample_size(record) == record->size))
+		return FRAMING_WHOLE;
 
 	enum record_health health = record_health(record);
 

@@ -106,6 +106,7 @@ static inline void take_oldest(struct order *order, struct record *record)
 	const u8 *next = run->head.data + run->head.size;
 
 	*record = run->head;
+	record_prefetch_beyond(record);
 	if (likely(next < run->end)) {
 		run->head.offset += run->is_packed ? 0 : run->head.size;
 		record_peek(&run->head, next, record->swapped);

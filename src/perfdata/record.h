@@ -31,6 +31,17 @@ static inline void record_peek(struct record *record, const u8 *data, bool swapp
 	record->size = cursor_u16(&header);
 }
 
+/* Each header says where the next is, and the processor's own prefetching stops at each page. */
+static inline void record_prefetch_beyond(const struct record *record)
+{
+	enum {
+		DISTANCE = 1024
+	};
+
+	__builtin_prefetch((const void *)((uintptr_t)record->data + DISTANCE));
+	__builtin_prefetch((const void *)((uintptr_t)record->data + DISTANCE + CACHE_LINE_SIZE));
+}
+
 void record_identify_side_band(struct record *record, const struct event_table *events);
 
 /* Fills in the event and the time of a record whose bytes are all there. */

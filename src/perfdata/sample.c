@@ -1,10 +1,5 @@
 #include "perfdata/sample.h"
 
-#define FIXED_FIELDS                                                                    \
-	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | \
-	 PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |  \
-	 PERF_SAMPLE_PERIOD)
-
 static const struct sample blank = {
 	.pid = SAMPLE_UNKNOWN,
 	.tid = SAMPLE_UNKNOWN,
@@ -142,35 +137,50 @@ static void take_later_fields(struct cursor *cursor, struct sample *sample)
 		cursor_take(cursor, cursor_u64(cursor));
 }
 
-/* From the tid to the cpu, a sample and a sample_id agree, but for the address. */
-static inline void take_shared_fields(struct cursor *cursor, u64 fields, struct sample *sample)
+/* Fields whose bytes are known to be there, and so need no cursor. */
+struct fixed_fields {
+	const u8 *at;
+	u64 present;
+	bool swapped;
+};
+
+static ALWAYS_INLINE u64 next_word(struct fixed_fields *fields, u64 field, u64 otherwise)
 {
-	if (fields & PERF_SAMPLE_TID) {
-		sample->pid = cursor_u32(cursor);
-		sample->tid = cursor_u32(cursor);
-	}
-	sample->time = word_if(cursor, fields & PERF_SAMPLE_TIME);
-	sample->address = word_if(cursor, fields & PERF_SAMPLE_ADDR);
-	if (fields & PERF_SAMPLE_ID)
-		sample->id = cursor_u64(cursor);
-	sample->stream_id = word_if(cursor, fields & PERF_SAMPLE_STREAM_ID);
-	if (fields & PERF_SAMPLE_CPU) {
-		sample->cpu = cursor_u32(cursor);
-		cursor_u32(cursor);
-	}
+	if (!(fields->present & field))
+		return otherwise;
+	fields->at += sizeof(u64);
+	return load_word(fields->at - sizeof(u64), fields->swapped);
+}
+
+/* From the tid to the cpu, a sample and a sample_id agree, but for the address. */
+static ALWAYS_INLINE void take_shared_fields(struct fixed_fields *fields, struct sample *sample)
+{
+	unsigned first_half_shift = fields->swapped != HOST_IS_BIG_ENDIAN ? 32 : 0;
+	u64 ids = next_word(fields, PERF_SAMPLE_TID, UINT64_MAX);
+
+	sample->pid = ids >> first_half_shift;
+	sample->tid = ids >> (32 - first_half_shift);
+	sample->time = next_word(fields, PERF_SAMPLE_TIME, 0);
+	sample->address = next_word(fields, PERF_SAMPLE_ADDR, 0);
+	sample->id = next_word(fields, PERF_SAMPLE_ID, sample->id);
+	sample->stream_id = next_word(fields, PERF_SAMPLE_STREAM_ID, 0);
+	sample->cpu = next_word(fields, PERF_SAMPLE_CPU, UINT64_MAX) >> first_half_shift;
 }
 
 /* Returns the size of the fields, or 0. */
-static size_t take_sample(const struct record *record, struct sample *sample)
+static ALWAYS_INLINE size_t take_sample(const struct record *record, struct sample *sample)
 {
 	const struct perf_event_attr *attr = &record->event->attr;
-	struct cursor cursor = record_body(record);
+	struct cursor cursor = cursor_over(record->data, record->size, record->swapped);
 	u64 fields = attr->sample_type;
+	struct fixed_fields fixed = {record->data + RECORD_HEADER_SIZE, fields, record->swapped};
 
-	sample->id = word_if(&cursor, fields & PERF_SAMPLE_IDENTIFIER);
-	sample->ip = word_if(&cursor, fields & PERF_SAMPLE_IP);
-	take_shared_fields(&cursor, fields, sample);
-	sample->period = fields & PERF_SAMPLE_PERIOD ? cursor_u64(&cursor) : attr->sample_period;
+	if (unlikely(!cursor_take(&cursor, record->event->layout.fixed_size)))
+		return 0;
+	sample->id = next_word(&fixed, PERF_SAMPLE_IDENTIFIER, 0);
+	sample->ip = next_word(&fixed, PERF_SAMPLE_IP, 0);
+	take_shared_fields(&fixed, sample);
+	sample->period = next_word(&fixed, PERF_SAMPLE_PERIOD, attr->sample_period);
 
 	/* The rarer fields get a copy, so that this cursor can stay in registers. */
 	if (unlikely(fields & PERF_SAMPLE_READ)) {
@@ -183,7 +193,8 @@ static size_t take_sample(const struct record *record, struct sample *sample)
 		sample->callchain = take_words(&cursor, cursor_u64(&cursor));
 	if (fields & PERF_SAMPLE_RAW)
 		sample->raw = take_bytes(&cursor, cursor_u32(&cursor));
-	if (fields & ~(FIXED_FIELDS | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)) {
+	if (fields &
+	    ~(SAMPLE_FIXED_FIELDS | PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)) {
 		struct cursor rest = cursor;
 
 		take_later_fields(&rest, sample);
@@ -194,22 +205,29 @@ static size_t take_sample(const struct record *record, struct sample *sample)
 
 static bool take_trailer(const struct record *record, struct sample *sample)
 {
-	struct cursor cursor = record_body(record);
 	size_t size = record->event->layout.trailer_size;
-	u64 fields = size ? record->event->attr.sample_type & ~PERF_SAMPLE_ADDR : 0;
 
-	if (size > cursor_left(&cursor))
+	if (RECORD_HEADER_SIZE + size > record->size)
 		return false;
-	cursor_seek(&cursor, record->size - size);
-	take_shared_fields(&cursor, fields, sample);
-	if (fields & PERF_SAMPLE_IDENTIFIER)
-		sample->id = cursor_u64(&cursor);
+
+	struct fixed_fields fixed = {record->data + record->size - size,
+				     size ? record->event->attr.sample_type & ~PERF_SAMPLE_ADDR : 0,
+				     record->swapped};
+
+	take_shared_fields(&fixed, sample);
+	sample->id = next_word(&fixed, PERF_SAMPLE_IDENTIFIER, sample->id);
 	return true;
 }
 
 bool sample_decode(const struct record *record, struct sample *sample)
 {
-	memcpy(sample, &blank, sizeof(blank));
+	enum {
+		HALF = sizeof(blank) / 2
+	};
+
+	/* In one piece, gcc copies it with `rep movs`, which takes longer than all the decoding. */
+	memcpy(sample, &blank, HALF);
+	memcpy((u8 *)sample + HALF, (const u8 *)&blank + HALF, sizeof(blank) - HALF);
 	sample->event = record->event;
 	sample->misc = record->misc;
 	if (unlikely(!record->event))
@@ -218,24 +236,10 @@ bool sample_decode(const struct record *record, struct sample *sample)
 							  : take_trailer(record, sample);
 }
 
-size_t sample_size(const struct record *record)
+size_t sample_size_by_decoding(const struct record *record)
 {
-	const struct recorded_event *event = record->event;
-	u64 fields = event->attr.sample_type;
+	struct sample unwanted;
 
-	if (fields & ~(FIXED_FIELDS | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)) {
-		struct sample unwanted;
-
-		unwanted.event = record->event;
-		return take_sample(record, &unwanted);
-	}
-
-	struct cursor cursor = cursor_over(record->data, record->size, record->swapped);
-
-	cursor_take(&cursor, event->layout.fixed_size);
-	if (fields & PERF_SAMPLE_CALLCHAIN)
-		take_words(&cursor, cursor_u64(&cursor));
-	if (fields & PERF_SAMPLE_RAW)
-		cursor_take(&cursor, cursor_u32(&cursor));
-	return cursor.failed ? 0 : cursor_offset(&cursor);
+	unwanted.event = record->event;
+	return take_sample(record, &unwanted);
 }

@@ -6,6 +6,11 @@
 /* The pid, tid or cpu of a sample that does not give one. */
 #define SAMPLE_UNKNOWN UINT32_MAX
 
+#define SAMPLE_FIXED_FIELDS                                                             \
+	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | \
+	 PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |  \
+	 PERF_SAMPLE_PERIOD)
+
 struct words {
 	const u8 *data;
 	u32 count;
@@ -62,8 +67,23 @@ static inline unsigned sample_cpumode(const struct sample *sample)
  */
 bool sample_decode(const struct record *record, struct sample *sample);
 
+size_t sample_size_by_decoding(const struct record *record);
+
 /* The bytes that a sample's header and fields take, or 0 if they overrun the record. */
-size_t sample_size(const struct record *record);
+static inline size_t sample_size(const struct record *record)
+{
+	u64 fields = record->event->attr.sample_type;
+	struct cursor cursor = cursor_over(record->data, record->size, record->swapped);
+
+	if (fields & ~(SAMPLE_FIXED_FIELDS | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW))
+		return sample_size_by_decoding(record);
+	cursor_take(&cursor, record->event->layout.fixed_size);
+	if (fields & PERF_SAMPLE_CALLCHAIN)
+		cursor_take_array(&cursor, cursor_u64(&cursor), sizeof(u64));
+	if (fields & PERF_SAMPLE_RAW)
+		cursor_take(&cursor, cursor_u32(&cursor));
+	return cursor.failed ? 0 : cursor_offset(&cursor);
+}
 
 size_t sample_counter_count(const struct sample *sample);
 struct sample_counter sample_counter(const struct sample *sample, size_t index);

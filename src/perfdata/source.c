@@ -253,12 +253,13 @@ static struct sonde_error *take_payload(struct source *source, struct record *re
 	return skip_bytes(source, size);
 }
 
-static struct sonde_error *accept_plain(struct source *source, struct record *record)
+static ALWAYS_INLINE struct sonde_error *accept_plain(struct source *source, struct record *record)
 {
 	record->offset = source->offset;
 	source->block = source->plain.block;
 	source->was_packed = false;
 	advance(source, record->size);
+	record_prefetch_beyond(record);
 	if (likely(record->type < RECORD_FIRST_USER_TYPE))
 		return NULL;
 	if (record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2)
