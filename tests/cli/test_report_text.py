@@ -13,6 +13,8 @@ from synthetic import Recording, functions
 STATIC = ("-O2", "-g", "-static", "-Wl,--eh-frame-hdr")
 RECORDINGS = {
     "flat": (STATIC, ["-e", "cpu-clock:u", "--sample-cpu"]),
+    # With rounds shown, records keep their file order, which is time order only within a CPU.
+    "one CPU": (STATIC, ["-e", "cpu-clock:u", "taskset", "-c", min(os.sched_getaffinity(0))]),
     "fp": ((*STATIC, "-fno-omit-frame-pointer"), ["-e", "cpu-clock:u", "-g"]),
     "dwarf": (STATIC, ["-e", "cpu-clock:u", "--call-graph", "dwarf,32768"]),
     "two events": (STATIC, ["-e", "cpu-clock:u,task-clock:u"]),
@@ -45,7 +47,8 @@ def both(*arguments):
     ("fp", "--ns --max-stack 2"), ("fp", "-F comm,pid,tid,ip,sym"), ("fp", "-F +pid,-period"),
     ("fp", "-F -symoff -F +dsoff"), ("fp", "-F sw:time,event"), ("flat", "-F pid,cpu,misc,ip,dso"),
     ("flat", "-F +srcline -S left,right"), ("flat", "--reltime"), ("flat", "--deltatime"),
-    ("flat", "--show-task-events --show-mmap-events --show-round-events"),
+    ("flat", "--show-task-events --show-mmap-events"),
+    ("one CPU", "--show-task-events --show-round-events"),
     ("flat", "-c second"), ("flat", "--dsos mixture"), ("flat", "-C 0"), ("flat", "--time 25%/2"),
     ("faults", "-F +tod,+data_src --show-switch-events"), ("dwarf", "-F tid,uregs"),
     ("faults", "-F tid,addr"),
