@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "object/capstone.h"
 #include "object/instruction.h"
+#include "object/newer_instructions.h"
 
 enum {
 	ARM64_REGISTERS = 32,
@@ -18,6 +19,8 @@ struct known_page {
 
 struct disassembler {
 	enum arch arch;
+	enum assembly_syntax syntax;
+	struct instruction_text text;
 	struct capstone capstone;
 	csh handle;
 	cs_insn *decoded;
@@ -38,6 +41,7 @@ struct sonde_error *disassembler_create(enum arch arch, enum assembly_syntax syn
 
 	TRY_ALLOC(disassembler);
 	disassembler->arch = arch;
+	disassembler->syntax = syntax;
 
 	struct capstone *capstone = &disassembler->capstone;
 	struct sonde_error *error = capstone_load(capstone);
@@ -66,6 +70,8 @@ void disassembler_destroy(struct disassembler *disassembler)
 		disassembler->capstone.free(disassembler->decoded, 1);
 	if (disassembler->handle)
 		disassembler->capstone.close(&disassembler->handle);
+	out_deinit(&disassembler->text.mnemonic);
+	out_deinit(&disassembler->text.operands);
 	free(disassembler);
 }
 
@@ -101,26 +107,21 @@ static u64 rip_displacement(const char *operands, const char *rip)
 	return strtoull(start, NULL, 0);
 }
 
-static void describe_x86(cs_insn *decoded, struct instruction *instruction)
+static void describe_x86(u64 address, struct instruction *instruction)
 {
-	const char *rip = strstr(decoded->op_str, "rip");
+	const char *operands = instruction->operands, *rip = strstr(operands, "rip");
 
-	instruction->flow = x86_flow(decoded->mnemonic);
+	instruction->flow = x86_flow(instruction->mnemonic);
 	if (rip) {
 		instruction->operand_kind = OPERAND_MEMORY;
 		instruction->operand =
-			decoded->address + decoded->size + rip_displacement(decoded->op_str, rip);
+			address + instruction->size + rip_displacement(operands, rip);
 	} else if ((instruction->flow == FLOW_JUMP || instruction->flow == FLOW_CALL) &&
-		   isdigit((u8)decoded->op_str[0])) {
+		   isdigit((u8)operands[0])) {
 		instruction->operand_kind = OPERAND_TARGET;
-		instruction->operand = strtoull(decoded->op_str, NULL, 0);
+		instruction->operand = strtoull(operands, NULL, 0);
 		instruction->operands = "";
 	}
-}
-
-static u32 bits_at(u32 word, unsigned lowest, unsigned count)
-{
-	return word >> lowest & ((1U << count) - 1);
 }
 
 static u64 signed_bits_at(u32 word, unsigned lowest, unsigned count)
@@ -217,28 +218,51 @@ static void describe_arm64(struct disassembler *disassembler, const u8 *code, u6
 	}
 }
 
-struct instruction disassemble(struct disassembler *disassembler, struct bytes code, u64 address)
+static bool read_newer(struct disassembler *disassembler, struct bytes code,
+		       struct instruction *instruction)
+{
+	struct instruction_text *text = &disassembler->text;
+
+	text->mnemonic.size = text->operands.size = 0;
+	if (!(disassembler->arch == ARCH_ARM64
+		      ? read_newer_arm64(le32toh(load_u32(code.data)), text)
+		      : read_avx512(code, disassembler->syntax, text)))
+		return false;
+	instruction->operands = out_text(&text->operands);
+	instruction->mnemonic = instruction->operands ? out_text(&text->mnemonic) : NULL;
+	return true;
+}
+
+/* Capstone takes some instructions that it does not know for others, of another length. */
+static void ask_capstone(struct disassembler *disassembler, struct bytes code, u64 address,
+			 struct instruction *instruction)
 {
 	cs_insn *decoded = disassembler->decoded;
-	struct instruction instruction = {.size = instruction_length(disassembler->arch, code),
-					  .operand_since = address};
-	const u8 *rest = code.data;
-	/* Capstone takes some instructions that it does not know for others, of another length. */
-	size_t left = instruction.size ?: disassembler->arch == ARCH_I386 ? code.size : 0;
-	uint64_t next = address;
 
-	if (left &&
-	    disassembler->capstone.disasm_iter(disassembler->handle, &rest, &left, &next,
-					       decoded) &&
-	    (!left || disassembler->arch == ARCH_I386)) {
-		instruction.size = decoded->size;
-		instruction.mnemonic = decoded->mnemonic;
-		instruction.operands = decoded->op_str;
-	}
-	if (disassembler->arch == ARCH_ARM64 && instruction.size)
+	if (!disassembler->capstone.disasm_iter(disassembler->handle, &code.data, &code.size,
+						&address, decoded) ||
+	    (instruction->size && instruction->size != decoded->size))
+		return;
+	instruction->size = decoded->size;
+	instruction->mnemonic = decoded->mnemonic;
+	instruction->operands = decoded->op_str;
+}
+
+struct instruction disassemble(struct disassembler *disassembler, struct bytes code, u64 address)
+{
+	enum arch arch = disassembler->arch;
+	struct bytes own = {code.data, instruction_length(arch, code)};
+	struct instruction instruction = {.size = own.size, .operand_since = address};
+
+	if (arch == ARCH_I386)
+		ask_capstone(disassembler, code, address, &instruction);
+	else if (own.size && !read_newer(disassembler, own, &instruction) &&
+		 (arch == ARCH_ARM64 || !is_misread_avx512(own)))
+		ask_capstone(disassembler, own, address, &instruction);
+	if (arch == ARCH_ARM64 && own.size)
 		describe_arm64(disassembler, code.data, address, &instruction);
 	else if (instruction.mnemonic)
-		describe_x86(decoded, &instruction);
+		describe_x86(address, &instruction);
 	disassembler->next_address = address + instruction.size;
 	return instruction;
 }

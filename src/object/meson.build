@@ -23,15 +23,16 @@ engine_sources += files(
   'symbols.c',
 )
 
+disassembler = files('disassembler.c', 'newer_arm64.c', 'newer_avx512.c')
 # Only a static program links with Capstone. Any other loads it on first use.
 if get_option('capstone').disabled() or \
    not cc.has_header('capstone/capstone.h', required: get_option('capstone'))
   engine_sources += files('disassembler_absent.c')
 elif not get_option('prefer_static')
-  engine_sources += files('disassembler.c', 'capstone_shared.c')
+  engine_sources += [disassembler, files('capstone_shared.c')]
 else
   capstone = cc.find_library('capstone', static: true, required: get_option('capstone'))
   dependencies += capstone
-  engine_sources += (capstone.found() ? files('disassembler.c', 'capstone_static.c')
+  engine_sources += (capstone.found() ? [disassembler, files('capstone_static.c')]
                                       : files('disassembler_absent.c'))
 endif

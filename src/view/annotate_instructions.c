@@ -330,7 +330,7 @@ static struct sonde_error *note_doubts(const struct lister *lister)
 {
 	if (lister->unknown_count)
 		TRY(draft_note(lister->draft,
-			       "instructions that Capstone does not know are shown as bytes"));
+			       "instructions that sonde does not know are shown as bytes"));
 	if (!lister->inner_samples)
 		return NULL;
 	return draft_note(

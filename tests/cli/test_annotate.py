@@ -1,5 +1,6 @@
 """annotate, against objdump for the instructions and against perf for the shares."""
 import os
+import random
 import re
 import shutil
 from collections import Counter
@@ -149,7 +150,7 @@ def test_labels_and_intel_syntax(everywhere):
 
 
 def test_unknown_instructions_keep_their_place_and_their_samples():
-    start = assemble("endbr64; vpdpbusd (%rax), %zmm1, %zmm2; vaddph %zmm1, %zmm2, %zmm3\n"
+    start = assemble("endbr64; vpdpwssd (%rax), %zmm1, %zmm2; vaddph %zmm1, %zmm2, %zmm3\n"
                      "tileloadd (%rax,%rbx), %tmm0; serialize; ret")
     expected = objdump("code.so", "f")
     record_at("code.so", expected)
@@ -157,8 +158,55 @@ def test_unknown_instructions_keep_their_place_and_their_samples():
     ours = listing(result.stdout)
     assert list(ours) == list(expected) and all(cells == [1] for cells, _ in ours.values())
     assert ours[start][1] == "f3 0f 1e fa endbr64" and ours[max(ours)][1] == "c3 retq"
-    assert ".byte 0x62,0xf2,0x75,0x48,0x50,0x10" in ours[start + 4][1]
+    assert ".byte 0x62,0xf2,0x75,0x48,0x52,0x10" in ours[start + 4][1]
     assert "shown as bytes" in result.stdout and "shown as bytes" in result.stderr
+
+
+def plain(instruction):
+    """Without the ways of spelling that objdump and sonde differ in."""
+    text = re.sub(r"\{evex\}|#.*|,%riz,\d|,1(?=\))|\b0x0(?=\()", "", instruction.replace(" ", ""))
+    text = re.sub(r"\$(\d+)\b", lambda number: f"${int(number[1]):#x}", text)
+    return re.sub(r"^vcmp.*?(p[sd])(\$\w+,)?", r"vcmp\1", re.sub(r"^vpclmul\w+(\$\w+,)?", "", text))
+
+
+def test_avx512_is_read_as_objdump_reads_it_or_not_at_all():
+    generator = random.Random(1)
+    cases = []
+    for _ in range(6000):
+        noise = generator.randbytes(11)
+        prefix = [0x62, noise[0] & 0xf0 | generator.choice([1, 1, 2, 3]),
+                  noise[1] | generator.choice([0x04, 0x7c]), noise[2] & generator.choice([0x6f, 0xff])]
+        cases.append(f".byte {', '.join(map(str, [*prefix, *noise[3:]]))}; .fill 12, 1, 0x90")
+    start = assemble("\n".join(cases))
+    expected = {address: text for address, text in objdump("code.so", "f").items()
+                if (address - start) % 24 == 0 and "bad" not in text}
+    record_at("code.so", expected)
+    ours = listing(annotate("-n").stdout)
+    known = [address for address in expected if ours[address][1].startswith("v")]
+    assert len(known) > 80
+    assert [plain(ours[at][1]) for at in known] == [plain(expected[at]) for at in known]
+
+
+@pytest.mark.parametrize("compiler, tool, body", [
+    ("gcc", "objdump",
+     "kmovd %k1, %eax; kmovq %r9, %k2; kortestd %k0, %k1; kunpckdq %k0, %k1, %k3;"
+     "vpcmpltub 64(%rdi,%r8,2), %ymm17, %k1{%k2}; vpternlogd $0xde, -32(%rsi), %ymm18, %ymm19"),
+    (ARM64_CC, "aarch64-linux-gnu-objdump",
+     ".arch armv8.5-a; paciasp; bti c; casal w0, w1, [x2];"
+     "ldaddlb w1, w2, [sp]; stset x3, [x4]; swpa xzr, x5, [x6]; ldaprh w0, [x1]; retaa"),
+])
+def test_instructions_that_capstone_lacks(compiler, tool, body):
+    record_at("code.so", [assemble(body, compiler)])
+    assert {address: plain(text) for address, (_, text) in listing(annotate().stdout).items()} == \
+        {address: plain(text) for address, text in objdump("code.so", "f", tool=tool).items()}
+
+
+def test_avx512_in_intel_syntax():
+    record_at("code.so", [assemble("vaddps -8(%rax,%r9,4){1to16}, %zmm1, %zmm2{%k1}{z}\n"
+                                   "vfmadd231pd {rz-sae}, %zmm1, %zmm2, %zmm3")])
+    assert [text for _, text in listing(annotate("-M", "intel").stdout).values()] == [
+        "vaddps zmm2 {k1} {z}, zmm1, dword ptr [rax + r9*4 - 0x8]{1to16}",
+        "vfmadd231pd zmm3, zmm2, zmm1, {rz-sae}"]
 
 
 def test_decoding_finds_its_way_back_at_a_sample():
