@@ -3,6 +3,7 @@ cli_sources += files(
   'archive.c',
   'complete.c',
   'diff.c',
+  'doctor.c',
   'event_flag.c',
   'export.c',
   'flame.c',

@@ -9,14 +9,6 @@
 #include "kernel/events.h"
 #include "kernel/proc.h"
 
-/* The highest kernel.perf_event_paranoid that lets an ordinary user do each thing. */
-enum {
-	PARANOID_RAW_TRACEPOINTS = -1,
-	PARANOID_CPUS = 0,
-	PARANOID_KERNEL = 1,
-	PARANOID_OWN_TASKS = 2,
-};
-
 /* Bits that we can do without, each beside the Linux that brought it. */
 static const struct perf_event_attr optional_features[] = {
 	{.read_format = PERF_FORMAT_LOST}, /* 6.0 */
@@ -119,8 +111,10 @@ static struct sonde_error *refusal(int errnum, const struct perf_event_attr *att
 	if (paranoid > needed && geteuid())
 		return error_system(errnum,
 				    "kernel.perf_event_paranoid is %" PRId64 ", and %s needs root, "
-				    "CAP_PERFMON or 'sysctl kernel.perf_event_paranoid=%d'",
-				    paranoid, what, needed);
+				    "%s or 'sysctl kernel.perf_event_paranoid=%d'",
+				    paranoid, what,
+				    paranoid > PARANOID_OWN_TASKS ? "CAP_SYS_ADMIN" : "CAP_PERFMON",
+				    needed);
 	if (place.tid > 0 && !place.is_cgroup && kill(place.tid, 0) && errno == EPERM)
 		return error_system(errnum,
 				    "task %d is another user's, which needs root or CAP_PERFMON",

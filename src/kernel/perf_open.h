@@ -5,6 +5,14 @@
 
 #include "base/error.h"
 
+/* The highest kernel.perf_event_paranoid that lets an ordinary user do each thing. */
+enum {
+	PARANOID_RAW_TRACEPOINTS = -1,
+	PARANOID_CPUS = 0,
+	PARANOID_KERNEL = 1,
+	PARANOID_OWN_TASKS = 2,
+};
+
 /* Where an event counts. */
 struct perf_place {
 	pid_t tid;	/* -1 for whatever runs on the CPU; a directory's fd with `is_cgroup` */

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <limits.h>
 #include <linux/magic.h>
 #include <mntent.h>
 #include <stdio.h>
@@ -13,8 +12,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-
-#define USUAL_MOUNT_POINT "/sys/kernel/tracing"
 
 enum {
 	MAX_FILE_SIZE = 64 << 20
@@ -62,27 +59,34 @@ static bool find_mount(char path[PATH_MAX])
 static struct sonde_error *mount_tracefs(void)
 {
 	/* Another process may mount it at the same moment. */
-	if (!mount("tracefs", USUAL_MOUNT_POINT, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL))
+	if (!mount("tracefs", TRACEFS_USUAL_PATH, "tracefs", MS_NOSUID | MS_NODEV | MS_NOEXEC,
+		   NULL))
 		return NULL;
 
 	int errnum = errno;
 
-	if (is_tracefs(USUAL_MOUNT_POINT))
+	if (is_tracefs(TRACEFS_USUAL_PATH))
 		return NULL;
 	if (errnum == ENODEV || errnum == ENOENT)
-		return error_system(errnum, "this kernel offers no tracefs at " USUAL_MOUNT_POINT);
-	return error_system(errnum, "tracefs is not mounted, and mounting it at " USUAL_MOUNT_POINT
+		return error_system(errnum, "this kernel offers no tracefs at " TRACEFS_USUAL_PATH);
+	return error_system(errnum, "tracefs is not mounted, and mounting it at " TRACEFS_USUAL_PATH
 				    " needs root");
+}
+
+bool tracefs_find(char path[PATH_MAX])
+{
+	memcpy(path, TRACEFS_USUAL_PATH, sizeof(TRACEFS_USUAL_PATH));
+	return is_tracefs_root(path) || find_mount(path);
 }
 
 struct sonde_error *tracefs_init(struct tracefs *tracefs)
 {
-	char path[PATH_MAX] = USUAL_MOUNT_POINT;
+	char path[PATH_MAX];
 
 	tracefs->path = NULL;
-	if (!is_tracefs_root(path) && !find_mount(path)) {
+	if (!tracefs_find(path)) {
 		TRY(mount_tracefs());
-		strcpy(path, USUAL_MOUNT_POINT);
+		strcpy(path, TRACEFS_USUAL_PATH);
 	}
 	TRY_ALLOC(tracefs->path = strdup(path));
 	return NULL;

@@ -1,13 +1,20 @@
 /* The kernel's tracing file system: which tracepoints exist, their formats, its control files. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/arena.h"
 #include "base/out.h"
 #include "base/vec.h"
 
+#define TRACEFS_USUAL_PATH "/sys/kernel/tracing"
+
 struct tracefs {
 	char *path; /* where it is mounted */
 };
+
+/* Where it is mounted already. False if it is not. */
+bool tracefs_find(char path[PATH_MAX]);
 
 /* Finds tracefs wherever it is mounted, or else mounts it at /sys/kernel/tracing. */
 MUST_USE struct sonde_error *tracefs_init(struct tracefs *tracefs);

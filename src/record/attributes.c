@@ -9,7 +9,6 @@
 #include "unwind/registers.h"
 
 enum {
-	DEFAULT_FREQUENCY = 4000,
 	DEFAULT_AUTO_FREQUENCY = 999,
 	DEFAULT_STACK_COPY = 8192,
 	SWITCH_STACK_COPY = 16384,

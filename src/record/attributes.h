@@ -4,6 +4,10 @@
 #include "record/record.h"
 #include "record/stack_copier.h"
 
+enum {
+	DEFAULT_FREQUENCY = 4000
+};
+
 /* The most of a stack that the kernel copies. */
 enum {
 	STACK_COPY_MAX = 65528

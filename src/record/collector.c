@@ -6,19 +6,18 @@
 #include "perfdata/writer_records.h"
 #include "record/attributes.h"
 
-enum {
-	/* What kernel.perf_event_mlock_kb grants every user for each CPU. */
-	PLAIN_RING_SIZE = 512 << 10,
-	TRACING_RING_SIZE = 4 << 20,
-	UNWINDING_RING_SIZE = 16 << 20,
-	STACK_COPIES_IN_RING = 256,
-	ALL_RINGS_SIZE_MAX = 256 << 20,
-	RING_SIZE_MIN = 128 << 10,
-};
+size_t collector_ring_size(size_t wanted, size_t cpus)
+{
+	size_t size = PLAIN_RING_SIZE;
+
+	while (size < wanted && 2 * size * cpus <= ALL_RINGS_SIZE_MAX)
+		size *= 2;
+	return size;
+}
 
 static size_t default_pages(const struct event_list *events, size_t cpus)
 {
-	size_t wanted = 0, size = PLAIN_RING_SIZE;
+	size_t wanted = 0;
 
 	vec_foreach(event, &events->events) {
 		wanted = MAX(wanted, event->attr.sample_stack_user * STACK_COPIES_IN_RING);
@@ -27,9 +26,7 @@ static size_t default_pages(const struct event_list *events, size_t cpus)
 		if (event->attr.sample_type & PERF_SAMPLE_RAW)
 			wanted = MAX(wanted, TRACING_RING_SIZE);
 	}
-	while (size < wanted && 2 * size * cpus <= ALL_RINGS_SIZE_MAX)
-		size *= 2;
-	return size / sysconf(_SC_PAGESIZE);
+	return collector_ring_size(wanted, cpus) / sysconf(_SC_PAGESIZE);
 }
 
 static void unmap_rings(struct collector *collector)

@@ -7,6 +7,16 @@
 #include "kernel/ring.h"
 #include "perfdata/sample.h"
 
+enum {
+	/* What kernel.perf_event_mlock_kb grants every user for each CPU. */
+	PLAIN_RING_SIZE = 512 << 10,
+	TRACING_RING_SIZE = 4 << 20,
+	UNWINDING_RING_SIZE = 16 << 20,
+	STACK_COPIES_IN_RING = 256,
+	ALL_RINGS_SIZE_MAX = 256 << 20,
+	RING_SIZE_MIN = 128 << 10,
+};
+
 struct cpu_ring {
 	struct ring ring;
 	int cpu;
@@ -22,6 +32,9 @@ struct collector {
 	struct pollfd *polled; /* one for each ring, then the caller's */
 	size_t live_rings;     /* those with a task that may still write to them */
 };
+
+/* The size for each ring, as near to what is wanted as so many CPUs allow. */
+size_t collector_ring_size(size_t wanted, size_t cpus);
 
 /* With 0 `pages`, takes rings that suit the events, or as large as this user may lock. */
 MUST_USE struct sonde_error *collector_init(struct collector *collector,

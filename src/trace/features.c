@@ -71,7 +71,7 @@ static bool succeeds(struct sonde_error *error)
  * The verifier gives EINVAL for a helper that it lacks, and EACCES for the unset register that this
  * program goes on to use. Failing either way spares the JIT.
  */
-static bool has_helper(enum bpf_func_id helper)
+bool features_has_helper(enum bpf_func_id helper)
 {
 	CLEANUP(emitter_deinit) struct emitter emitter = {0};
 
@@ -88,7 +88,7 @@ static bool has_helper(enum bpf_func_id helper)
 
 struct sonde_error *features_begin(unsigned unused, bool *has_cookies)
 {
-	bool exists = has_helper(BPF_FUNC_get_attach_cookie);
+	bool exists = features_has_helper(BPF_FUNC_get_attach_cookie);
 	struct sonde_error *error = exists ? NULL : try_program(0);
 
 	*has_cookies = exists && !(unused & FEATURE_COOKIES);
@@ -122,20 +122,29 @@ static void try_instructions(const struct program *program, unsigned unused,
 	target->has_callbacks = found & TRY_CALLBACK;
 }
 
+struct bpf_target features_of_instructions(void)
+{
+	struct bpf_target target = {0};
+
+	try_instructions(&(struct program){.has_loops = true}, 0, &target);
+	return target;
+}
+
 struct sonde_error *features_for(const struct program *program, unsigned unused,
 				 struct bpf_target *target)
 {
 	CLEANUP(cpu_list_deinit) struct cpu_list cpus = {0};
-	bool has_ring = !(unused & FEATURE_RING_BUFFER) && has_helper(BPF_FUNC_ringbuf_output);
+	bool has_ring =
+		!(unused & FEATURE_RING_BUFFER) && features_has_helper(BPF_FUNC_ringbuf_output);
 	struct stat namespace;
 
 	TRY(cpu_list_possible(&cpus));
 	*target = (struct bpf_target){
 		.cpu_count = cpus.numbers.count,
 		.ring_size = has_ring ? inbox_size_for(program) : 0,
-		.has_boot_clock = has_helper(BPF_FUNC_ktime_get_boot_ns),
+		.has_boot_clock = features_has_helper(BPF_FUNC_ktime_get_boot_ns),
 		.has_percpu_lookup =
-			program->maps.count && has_helper(BPF_FUNC_map_lookup_percpu_elem),
+			program->maps.count && features_has_helper(BPF_FUNC_map_lookup_percpu_elem),
 	};
 	try_instructions(program, unused, target);
 	if (!stat("/proc/self/ns/pid", &namespace) &&
@@ -187,7 +196,8 @@ static struct sonde_error *prepare_unwinding(struct btf_types *btf, struct bpf_t
 		return error_new("sonde unwinds in BPF only on x86-64");
 	if (!target->has_callbacks || !target->ring_size)
 		return error_new("unwinding needs BPF's callbacks and ring buffer (Linux 5.17)");
-	if (!has_helper(BPF_FUNC_get_current_task_btf) || access("/sys/kernel/btf/vmlinux", F_OK))
+	if (!features_has_helper(BPF_FUNC_get_current_task_btf) ||
+	    access("/sys/kernel/btf/vmlinux", F_OK))
 		return error_new("unwinding needs the kernel's own BTF (CONFIG_DEBUG_INFO_BTF)");
 	TRY(find_stack_layout(btf, &target->stack_layout));
 	target->unwinds_stacks = true;

@@ -15,5 +15,10 @@ MUST_USE struct sonde_error *features_for(const struct program *program, unsigne
 void features_for_stacks(const struct program *program, struct btf_types *btf,
 			 struct bpf_target *target);
 
+bool features_has_helper(enum bpf_func_id helper);
+
+/* Only the members for atomics and callbacks, with every trial made. */
+struct bpf_target features_of_instructions(void);
+
 /* Those of a recent kernel, for checking a script that is not going to run. */
 struct bpf_target features_assumed(const struct program *program);

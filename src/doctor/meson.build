@@ -1,0 +1,8 @@
+engine_sources += files(
+  'checks.c',
+  'circumstances.c',
+  'names.c',
+  'report.c',
+  'sampling.c',
+  'tracing.c',
+)
