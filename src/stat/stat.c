@@ -81,6 +81,21 @@ static void run_deinit(struct run *run)
 	vec_deinit(&run->values);
 }
 
+/* Their zero would pass for a measurement. */
+static void warn_of_kernel_events(const struct counters *counters)
+{
+	vec_foreach(event, &counters->list->events) {
+		if (counters->user_space_only &&
+		    (event_is_software(event, PERF_COUNT_SW_CONTEXT_SWITCHES) ||
+		     event_is_software(event, PERF_COUNT_SW_CPU_MIGRATIONS)))
+			return warning(
+				counters->warnings,
+				"context switches and migrations count as 0, since they happen "
+				"in the kernel; counting there needs root, CAP_PERFMON or "
+				"'sysctl kernel.perf_event_paranoid=1'");
+	}
+}
+
 static struct sonde_error *open_counters(struct session *session, struct run *run)
 {
 	const struct stat_options *options = session->options;
@@ -102,6 +117,9 @@ static struct sonde_error *open_counters(struct session *session, struct run *ru
 	run->counters = (struct counters){
 		.list = session->events, .skip_unsupported = true, .warnings = warnings};
 	TRY(counters_open(&run->counters, &run->target));
+	/* CSV and JSON share standard error with warnings, and their readers see the ":u". */
+	if (!options->style.separator && !options->style.is_json)
+		warn_of_kernel_events(&run->counters);
 	vec_foreach(counter, &run->counters.open) {
 		TRY(tally_place_counter(&session->totals, counter));
 		TRY(tally_place_counter(&session->interval, counter));

@@ -1,13 +1,14 @@
 """sonde stat and sonde list, beside perf's."""
 import json
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import SONDE, needs_root, perf_6_12, sonde, workload
+from support import SONDE, needs_root, perf_6_12, run, sonde, workload
 
 pytestmark = needs_root
 GETPPID = "syscalls:sys_enter_getppid"
@@ -143,3 +144,14 @@ def test_list_finds_classes_words_and_fields():
     [event] = json.loads(sonde("list", "-jv", "sched:sched_process_exec").stdout)
     assert [field["Name"] for field in event["Fields"]] == ["filename", "pid", "old_pid"]
     assert "no event matches 'zzz*'" in sonde("list", "zzz*", status=1).stderr
+
+
+def test_a_user_is_told_why_there_are_no_context_switches():
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
+        pytest.skip("needs kernel.perf_event_paranoid at 2")
+    shutil.copy(SONDE, "sonde")
+    Path().chmod(0o755)
+    user = {"user": 65534, "group": 65534, "extra_groups": []}
+    assert "count as 0" in run("./sonde", "stat", "/bin/true", **user).stderr
+    assert "count as 0" not in run("./sonde", "stat", "-x,", "/bin/true", **user).stderr
+    assert "count as 0" not in sonde("stat", "/bin/true").stderr
