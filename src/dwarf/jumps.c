@@ -1,5 +1,7 @@
 #include "dwarf/jumps.h"
 
+#include "object/instruction.h"
+
 enum {
 	X86_CONDITION_MASK = 0x0f,
 	X86_JCC_SHORT = 0x70,
@@ -61,4 +63,14 @@ bool reads_as_jump(const struct object *code, u64 from, u64 to)
 	else if (code->arch == ARCH_ARM64 && !(from % ARM64_INSTRUCTION_SIZE))
 		distance = arm64_distance(cursor);
 	return distance && from + distance == to;
+}
+
+bool jumps_back_to_start(const struct object *code, u64 start, u64 end)
+{
+	for (u64 at = start, length = 1; at < end && length; at += length) {
+		if (reads_as_jump(code, at, start))
+			return true;
+		length = instruction_length(code->arch, object_bytes_at(code, at));
+	}
+	return false;
 }

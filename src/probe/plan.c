@@ -199,6 +199,10 @@ static struct sonde_error *program_place(struct planner *planner, const struct p
 		return error_new("%s does not hold the code at %#" PRIx64
 				 "; name the program itself, not its debug file",
 				 path, site->address);
+	if (planner->request->point.kind == POINT_ENTRY && site->symbol &&
+	    site->address == site->symbol->start)
+		warn_if_entry_is_loop(object, site->symbol,
+				      planner->target->options->search.warnings);
 	/* The kernel raises a marker's semaphore while the probe is on. */
 	if (site->marker && site->marker->semaphore &&
 	    object_address_to_offset(object, site->marker->semaphore, &semaphore))

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/suggest.h"
+#include "dwarf/jumps.h"
 #include "dwarf/lines.h"
 #include "probe/names.h"
 
@@ -372,4 +373,14 @@ struct sonde_error *probe_sites_find(struct probe_target *target, const struct p
 	TRY(find_unsorted(target, point, sites));
 	sort_unique(sites);
 	return NULL;
+}
+
+void warn_if_entry_is_loop(const struct object *code, const struct symbol *function,
+			   const struct warning_sink *warnings)
+{
+	if (jumps_back_to_start(code, function->start, function->end))
+		warning(warnings,
+			"%s begins with a loop, so a probe there fires at each round and not just "
+			"at each call; to count calls, probe its callers",
+			function->name);
 }

@@ -83,3 +83,7 @@ MUST_USE bool site_relative_line(const struct probe_target *target, const struct
 MUST_USE struct sonde_error *find_sites_of_lines(struct probe_target *target,
 						 const struct probe_point *point,
 						 probe_site_list *sites);
+
+/* For a probe on the first instruction of a function of a program. */
+void warn_if_entry_is_loop(const struct object *code, const struct symbol *function,
+			   const struct warning_sink *warnings);

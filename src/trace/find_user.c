@@ -5,6 +5,7 @@
 #include "object/demangle.h"
 #include "object/instruction.h"
 #include "object/sdt.h"
+#include "probe/sites.h"
 #include "trace/finder.h"
 
 /* Since glibc 2.34 these libraries are empty, and their functions are in libc. */
@@ -113,6 +114,9 @@ static struct sonde_error *add_function(struct user_search *user, const struct p
 	if (id < known)
 		return NULL;
 	TRY(check_address(search, file, symbol, symbol->start + offset));
+	if (!offset && !search->finder->is_listing)
+		warn_if_entry_is_loop(binary_object(file->binary), symbol,
+				      search->finder->warnings);
 
 	struct site *site = offset ? add_site(search, "%s:%s+%" PRIu64, file->name, name, offset)
 				   : add_site(search, "%s:%s", file->name, name);

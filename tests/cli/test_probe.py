@@ -256,3 +256,14 @@ def test_a_recording_that_is_killed_leaves_no_probe(ending):
     os.killpg(recorder.pid, ending)
     recorder.wait()
     wait_until(lambda: not registered(f"sonde_{recorder.pid}"))
+
+
+@pytest.mark.parametrize("function, warns", [("drain", True), ("main", False)])
+def test_an_entry_that_is_the_top_of_a_loop_draws_a_warning(function, warns):
+    Path("loop.c").write_text("""
+        __attribute__((noinline)) void drain(volatile int *left) { while (--*left) {} }
+        int main(void) { int left = 3; drain(&left); return left; }""")
+    run("gcc", "-O2", "-g", "loop.c", "-o", "loop")
+    for result in (probe("loop", "-D", function),
+                   sonde("trace", "-d", "-e", f"uprobe:./loop:{function} {{ @ = count(); }}")):
+        assert ("begins with a loop" in result.stderr) == warns
