@@ -39,6 +39,8 @@ static struct sonde_error *load(struct code_view *view, struct code_place place)
 	struct annotation old = view->annotation;
 	struct annotate_request request = request_of(view);
 
+	if (!dso_is_intact(place.dso))
+		return error_new("%s has been overwritten", place.dso->short_name);
 	TRY(need_annotator(view));
 	TRY(annotation_init(&made, view->annotator, place, &request));
 	view->annotation = made;

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "machine/refresh.h"
 #include "record/record.h"
 
 enum {
@@ -183,6 +184,7 @@ static struct sonde_error *open_session(struct feed *feed, struct session_option
 	reading->path = feed->path;
 	/* Broken chains of frame pointers would bring new addresses without end. */
 	reading->machine.merges_unmapped = true;
+	reading->machine.follows_jit = true;
 	TRY(session_open(reading, &feed->session));
 	feed->session->reader->path = "the recording";
 	TRY(reader_read_preamble(feed->session->reader));
@@ -256,7 +258,11 @@ struct sonde_error *feed_update(struct feed *feed)
 		       !profile_row_count(feed->recent.arriving);
 
 	feed->is_due = false;
-	return is_last ? NULL : recent_profile_update(&feed->recent, feed->fading);
+	if (is_last)
+		return NULL;
+	machine_disown_overwritten(feed->session->machine);
+	machine_reload_perf_maps(feed->session->machine);
+	return recent_profile_update(&feed->recent, feed->fading);
 }
 
 struct sonde_error *feed_stop(struct feed *feed)

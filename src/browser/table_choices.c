@@ -2,6 +2,7 @@
 
 #include "browser/dialogs.h"
 #include "browser/table_screen.h"
+#include "machine/refresh.h"
 #include "view/report_graph.h"
 
 #define KERNEL_FILE "[kernel.kallsyms]"
@@ -30,6 +31,15 @@ void table_apply(struct table_screen *screen, enum listing_change change)
 		ui_show_work(screen->ui, "Sorting");
 	update_listing(screen, change, &bookmark, true);
 	memset(screen->widths, 0, sizeof(screen->widths));
+}
+
+void table_check_files(struct table_screen *screen)
+{
+	struct listing *listing = listing_of(screen);
+
+	if (machine_disown_overwritten(listing->session->machine) &&
+	    ui_require(screen->ui, profile_name_frames(listing->profile)))
+		update_listing(screen, CHANGED_TEXTS, &(struct bookmark){0}, true);
 }
 
 /* Lines move under the cursor, unless the user is looking into one. */

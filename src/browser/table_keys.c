@@ -311,9 +311,11 @@ void table_screen_run(struct table_screen *screen)
 	screen->annotate.code.shows_full_paths = listing_of(screen)->options.shows_full_paths;
 	screen->hides_headers = listing_of(screen)->options.is_quiet;
 	ui->screen = (struct layer){table_screen_draw, screen};
+	table_check_files(screen);
 	while (!screen->keys_to_read) {
 		int key = ui_next_key(ui, NULL);
 
+		table_check_files(screen);
 		if (ui->is_quitting)
 			break;
 		take_key(screen, key);

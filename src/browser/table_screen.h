@@ -44,6 +44,9 @@ const char *table_selected_text(struct table_screen *screen, const struct column
 /* Brings the listing up to date with the user's choices. */
 void table_apply(struct table_screen *screen, enum listing_change change);
 
+/* Names are read from the mapped files as they are shown, so call this before each key is taken. */
+void table_check_files(struct table_screen *screen);
+
 /* Takes in the feed's samples if it is time to, and says whether it did. */
 bool table_take_samples(struct table_screen *screen);
 

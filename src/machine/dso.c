@@ -89,6 +89,7 @@ static struct sonde_error *load_perf_map(struct dso *dso)
 	AUTO_FREE char *path = perf_map_locate(search, &dso->query);
 
 	TRY_ALLOC(path);
+	stat(path, &dso->first_status);
 	return symbols_from_perf_map(path, search->warnings, &dso->own_symbols);
 }
 
@@ -152,6 +153,27 @@ struct debug_info *dso_debug_info(struct dso *dso)
 	return dso->debug_info;
 }
 
+static bool is_unchanged(const struct stat *first, const struct stat *now)
+{
+	return now->st_size == first->st_size &&
+	       !memcmp(&now->st_mtim, &first->st_mtim, sizeof(now->st_mtim));
+}
+
+bool dso_reload_perf_map(struct dso *dso)
+{
+	AUTO_FREE char *path = perf_map_locate(&dso->context->search, &dso->query);
+	struct stat now;
+
+	dso_load_names(dso);
+	if (!path || stat(path, &now) || is_unchanged(&dso->first_status, &now))
+		return false;
+	symbols_destroy(TAKE(dso->own_symbols));
+	sonde_error_free(dso->failure);
+	dso->failure = load_perf_map(dso);
+	dso->names.symbols = dso->own_symbols;
+	return true;
+}
+
 const struct symbols *dso_symbols(struct dso *dso)
 {
 	dso_load_names(dso);
@@ -178,12 +200,7 @@ bool dso_is_intact(struct dso *dso)
 		return true;
 	if (!dso->first_status.st_mode)
 		dso->first_status = now;
-
-	const struct stat *first = &dso->first_status;
-
-	return now.st_ino != first->st_ino ||
-	       (now.st_size == first->st_size &&
-		!memcmp(&now.st_mtim, &first->st_mtim, sizeof(now.st_mtim)));
+	return now.st_ino != dso->first_status.st_ino || is_unchanged(&dso->first_status, &now);
 }
 
 bool dso_binary_address(struct dso *dso, u64 offset, u64 *address)

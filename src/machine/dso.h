@@ -44,6 +44,7 @@ struct dso {
 
 	struct intmap locations[2]; /* offset -> location + 1; by whether it is a return address */
 	struct cfi_file cfi;
+	bool is_disowned;  /* see refresh.h */
 	u64 broken_chains; /* frame-pointer chains that went astray in it */
 
 	/* Private. Any thread may load these, under the lock. */
@@ -58,7 +59,7 @@ struct dso {
 	struct symbols *module_symbols; /* of a kernel: kallsyms, for the sake of its modules */
 	struct symbol own_symbol;
 	struct debug_info *debug_info;
-	struct stat first_status;		      /* of the binary: see dso_is_intact() */
+	struct stat first_status;		      /* of the binary, or the perf map */
 	struct sonde_error *failure, *binary_failure; /* which may be the same */
 
 	/* Those taken in it at an address with no symbol. Last, since another thread may count. */
@@ -92,6 +93,9 @@ const struct symbol *dso_symbol_at(struct dso *dso, u64 offset, u64 *distance);
 
 /* Loads the symbols now, so that dso_symbol_at() is quick. */
 void dso_load_names(struct dso *dso);
+
+/* If that has changed since it was read, which gives true. Its earlier symbols are then gone. */
+bool dso_reload_perf_map(struct dso *dso);
 
 /* The table that dso_symbol_at() searches, or NULL. */
 const struct symbols *dso_symbols(struct dso *dso);

@@ -4,6 +4,7 @@
  *   machine.h   takes records in time order, and turns an address into a location
  *   stack.h     a sample's call stack, as locations
  *   names.h     a location's symbol, inlined frames and source line
+ *   refresh.h   names that follow changing files
  *   session.h   a recording being read into a machine
  *   filter.h    the user's choice of samples
  *
@@ -21,6 +22,7 @@ struct machine_options {
 	struct binary_search search; /* with the sink for warnings */
 	u64 recorded_at_ns;	     /* or 0; see struct binary_query */
 	bool keeps_names_mangled;
+	bool follows_jit; /* see refresh.h; a JIT's functions of one name are then one function */
 	bool merges_unmapped; /* one location stands for all the addresses where nothing is mapped
 			       */
 	enum preload_depth preload;

@@ -9,6 +9,7 @@ engine_sources += files(
   'mmap.c',
   'names.c',
   'preload.c',
+  'refresh.c',
   'session.c',
   'stack.c',
   'tasks.c',

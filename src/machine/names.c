@@ -46,6 +46,28 @@ static bool names_itself(const struct location *location)
 	       !may_follow_call(binary_object(dso->binary), address);
 }
 
+static struct sonde_error *find_by_name(struct name_table *table, struct dso *dso, const char *name,
+					u32 *function)
+{
+	table->scratch.size = 0;
+	out_bytes(&table->scratch, &dso->index, sizeof(dso->index));
+	out_string(&table->scratch, name);
+	TRY(out_flush(&table->scratch));
+
+	u32 key = interner_add(&table->inline_keys, table->scratch.data, table->scratch.size);
+
+	TRY_ALLOC(key != INTERNER_NONE);
+
+	const char *copy =
+		(const char *)interner_get(&table->inline_keys, key).data + sizeof(dso->index);
+
+	if (key == table->by_inline_key.count)
+		TRY_ALLOC(vec_push(&table->by_inline_key, table->list.count) &&
+			  vec_push(&table->list, (struct function){dso, NULL, copy, NULL}));
+	*function = table->by_inline_key.items[key];
+	return NULL;
+}
+
 static struct sonde_error *look_up_symbol(struct machine *machine, struct location *location)
 {
 	location->known = DETAIL_SYMBOL;
@@ -60,6 +82,8 @@ static struct sonde_error *look_up_symbol(struct machine *machine, struct locati
 	if (!symbol)
 		return NULL;
 	location->symbol_offset += location->is_named_by_call;
+	if (location->dso->kind == DSO_JIT && machine->options.follows_jit)
+		return find_by_name(table, location->dso, symbol->name, &location->function);
 
 	u64 number_plus_one = intmap_get(&table->by_symbol, (uintptr_t)symbol);
 
@@ -188,24 +212,6 @@ struct sonde_error *machine_look_up_many(struct machine *machine, const u8 *deta
 	return NULL;
 }
 
-static struct sonde_error *find_inlined_by_name(struct name_table *table, struct dso *dso,
-						const char *name, u32 *function)
-{
-	table->scratch.size = 0;
-	out_bytes(&table->scratch, &dso->index, sizeof(dso->index));
-	out_string(&table->scratch, name);
-	TRY(out_flush(&table->scratch));
-
-	u32 key = interner_add(&table->inline_keys, table->scratch.data, table->scratch.size);
-
-	TRY_ALLOC(key != INTERNER_NONE);
-	if (key == table->by_inline_key.count)
-		TRY_ALLOC(vec_push(&table->by_inline_key, table->list.count) &&
-			  vec_push(&table->list, (struct function){dso, NULL, name, NULL}));
-	*function = table->by_inline_key.items[key];
-	return NULL;
-}
-
 struct sonde_error *machine_inlined_function(struct machine *machine,
 					     const struct location *location, u32 frame,
 					     u32 *function)
@@ -215,7 +221,7 @@ struct sonde_error *machine_inlined_function(struct machine *machine,
 	const char *name = source->linkage_name ?: source->name;
 
 	if (!name)
-		return find_inlined_by_name(table, location->dso, "??", function);
+		return find_by_name(table, location->dso, "??", function);
 
 	u64 number_plus_one = intmap_get(&table->by_name_address, (uintptr_t)name);
 
@@ -223,7 +229,7 @@ struct sonde_error *machine_inlined_function(struct machine *machine,
 		*function = number_plus_one - 1;
 		return NULL;
 	}
-	TRY(find_inlined_by_name(table, location->dso, name, function));
+	TRY(find_by_name(table, location->dso, name, function));
 	TRY_ALLOC(intmap_put(&table->by_name_address, (uintptr_t)name, *function + 1ULL));
 	return NULL;
 }

@@ -24,7 +24,7 @@ enum name_detail {
 /* A symbol, or all the inlined copies of one function in a dso. */
 struct function {
 	struct dso *dso;
-	const struct symbol *symbol; /* NULL if it is inlined */
+	const struct symbol *symbol; /* NULL if it is inlined, or of a JIT that is followed */
 	const char *raw_name;
 	const char *name; /* NULL until machine_function_name() is called */
 };

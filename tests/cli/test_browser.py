@@ -1,6 +1,7 @@
 """report and annotate on a terminal. The figures on the screen are checked against --stdio."""
 import os
 import re
+import shutil
 import signal
 import struct
 from pathlib import Path
@@ -411,3 +412,16 @@ def test_annotate_follows_jumps_and_calls(terminal, code):
     terminal.quit("C-c")
     terminal.shell(f"{SONDE} annotate absent")
     terminal.wait_for("no samples in a function named absent", "status=1")
+
+
+def test_a_program_that_is_overwritten_loses_its_names(terminal):
+    program = Path(shutil.copy(workload("mixture.c", "-O1", "-g", "-pthread"), "program"))
+    recording = Recording()
+    recording.sample(recording.map_program(program) + functions(program)["left"][0])
+    recording.write()
+    terminal.sonde("report")
+    terminal.wait_for("left", "q quit")
+    program.write_bytes(b"")
+    terminal.press("+", "l", "a")
+    terminal.wait_for("warning.*program has been overwritten", r"\[.\] 0x", without="left")
+    terminal.quit()

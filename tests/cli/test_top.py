@@ -172,3 +172,27 @@ def test_nothing_is_left_running(terminal, how):
         terminal.quit("C-c")
     wait_for_end(pid)
     wait_for_end(int(Path("pid").read_text()))
+
+
+@needs_root
+def test_names_follow_a_jit():
+    jit = """if True:
+        import ctypes, mmap, os
+        code = mmap.mmap(-1, 4096, flags=mmap.MAP_PRIVATE, prot=7)
+        code.write(b"\\xeb\\xfe")  # jmp .
+        address = ctypes.addressof(ctypes.c_char.from_buffer(code))
+        print(f"{address:x}", flush=True)
+        ctypes.CFUNCTYPE(None)(address)()"""
+    if os.uname().machine != "x86_64":
+        pytest.skip("the program writes x86-64 code")
+    with running("/usr/bin/python3", "-c", jit) as process:
+        address, names = process.stdout.readline().strip(), Path(f"/tmp/perf-{process.pid}.map")
+        try:
+            with running(SONDE, *FAST, "-s", "sym", "-p", process.pid) as top:
+                read_until(top, f"0x0*{address}")
+                for name in ("first", "second"):
+                    with names.open("a") as file:
+                        file.write(f"{address} 2 {name}\n")
+                    read_until(top, rf"%  \[.\] {name}")
+        finally:
+            names.unlink(missing_ok=True)

@@ -1,0 +1,14 @@
+/* Keeps names right for a reader that stays up while the files behind them change. */
+#pragma once
+
+#include "machine/names.h"
+
+/*
+ * Takes the names away from the locations of each binary that has been overwritten in place, with a
+ * warning. Gives true if there is one more such binary than before. Call it before each look-up.
+ */
+bool machine_disown_overwritten(struct machine *machine);
+
+/* With options.follows_jit, reads each perf map that has changed. Its locations lose their names.
+ */
+void machine_reload_perf_maps(struct machine *machine);
