@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support import SONDE, need, run
 
-PATIENCE = int(os.environ.get("P", 60))  # seconds
+PATIENCE = 60  # seconds
 PROMPT = "ready>"
 
 

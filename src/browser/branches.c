@@ -39,7 +39,7 @@ struct parent {
 
 static bool has_cells(const struct builder *builder, u32 class, u32 frame_cells)
 {
-	return builder->cells->classes.items[class].cells == frame_cells;
+	return table_frame_cells(builder->table, class) == frame_cells;
 }
 
 /*
@@ -55,7 +55,7 @@ static struct sonde_error *add_chain(struct builder *builder, u32 number, u32 fr
 	bool is_down = builder->branches->direction == TO_CALLEES;
 	bool is_self = has_cells(builder, path->leaf_class, frame_cells);
 
-	if (!path->length || (!is_self && !table->has_children))
+	if (path->event || !path->length || (!is_self && !table->has_children))
 		return NULL;
 
 	ptrdiff_t stride = is_down == table->is_caller_first ? 1 : -1;
@@ -87,17 +87,14 @@ static struct sonde_error *gather_chains(struct builder *builder, u32 line_numbe
 {
 	const struct report_table *table = builder->table;
 	const struct report_line *line = &table->lines.items[line_number];
-	const struct column_list *keys = &builder->cells->layout->keys;
+	const struct column_list *keys = &table->layout->keys;
 	bool line_names_step = column_list_find(keys, key_named("symbol")) < keys->count;
 	struct branch_workspace *workspace = builder->workspace;
 
 	workspace->tree.chains.count = workspace->steps.count = 0;
-	for (u32 number = 0; number < interner_count(&table->paths); number++) {
-		const struct path *path = table_path(table, number);
-
-		if (path->row_cells == line->row_cells && !path->event)
-			TRY(add_chain(builder, number, line->frame_cells, line_names_step));
-	}
+	vec_foreach(path, &table->grouped_paths)
+		if (path->key == line->row_cells)
+			TRY(add_chain(builder, path->item, line->frame_cells, line_names_step));
 
 	const u32 *steps = workspace->steps.items;
 

@@ -23,12 +23,12 @@ static struct sonde_error *lay_out(struct listing *listing, const struct report_
 	return NULL;
 }
 
-static void reset_cells(struct listing *listing)
+static void reset_cells(struct listing *listing, const struct report_layout *layout)
 {
 	report_cells_deinit(&listing->cells);
 	listing->cells = (struct report_cells){
 		.options = &listing->options,
-		.layout = &listing->layout,
+		.layout = layout,
 		.label_keys = &listing->label_keys,
 		.profile = listing->profile,
 		.has_graphs = listing->has_stacks && listing->options.graph.style != GRAPH_NONE,
@@ -45,21 +45,32 @@ struct sonde_error *listing_init(struct listing *listing, struct session *sessio
 				    .has_stacks = report_has_stacks(session)};
 	TRY(lay_out(listing, options, &listing->layout));
 	listing->label_keys = listing->layout.keys;
-	reset_cells(listing);
+	reset_cells(listing, &listing->layout);
 	*needs = report_needs(&listing->cells);
 	needs->has_threads = needs->has_cpus = true;
 	listing->has_stacks &= needs->has_stacks;
 	return NULL;
 }
 
-static void drop_tables(struct listing *listing)
+static void drop_counted_tables(struct listing *listing)
 {
-	vec_foreach(table, &listing->tables)
-		report_table_deinit(table);
-	vec_deinit(&listing->tables);
-	table_plans_deinit(&listing->plans);
+	vec_foreach(tables, &listing->tables) {
+		for (size_t i = 0; i < ARRAY_LEN(tables->counted); i++) {
+			report_table_deinit(&tables->counted[i]);
+			tables->counted[i] = (struct report_table){0};
+		}
+	}
 	listing->table = NULL;
 	listing->lines.count = 0;
+}
+
+static void drop_tables(struct listing *listing)
+{
+	drop_counted_tables(listing);
+	vec_foreach(tables, &listing->tables)
+		report_table_deinit(&tables->paths);
+	vec_deinit(&listing->tables);
+	table_plans_deinit(&listing->plans);
 }
 
 void listing_deinit(struct listing *listing)
@@ -83,15 +94,36 @@ static bool are_same_keys(const struct column_list *a, const struct column_list 
 	return a->count == b->count;
 }
 
+static bool needs_lines(const struct listing *listing)
+{
+	return report_needs(&(struct report_cells){&listing->options, .layout = &listing->layout})
+		.has_lines;
+}
+
 /* Source lines are looked up when they are first shown. */
 static struct sonde_error *prepare_frames(struct listing *listing)
 {
 	struct profile *profile = listing->profile;
 	bool had_lines = profile->options.has_lines;
 
-	reset_cells(listing);
-	profile->options.has_lines = report_needs(&listing->cells).has_lines;
+	profile->options.has_lines = needs_lines(listing);
 	return profile->options.has_lines && !had_lines ? profile_name_frames(profile) : NULL;
+}
+
+static struct sonde_error *list_all_keys(struct listing *listing)
+{
+	static const char *const names[] = {"pid", "comm",   "cpu",	"state",
+					    "dso", "symbol", "srcline", "srcfile"};
+	struct column_list *keys = &listing->all_keys.keys;
+
+	keys->count = 0;
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (!key_named(names[i])->needs_lines || listing->profile->options.has_lines)
+			TRY(column_list_add(keys, key_named(names[i])));
+	for (size_t key = 0; key < listing->label_keys.count; key++)
+		if (listing->label_keys.items[key]->kind == COLUMN_OF_SAMPLE)
+			TRY(column_list_add(keys, listing->label_keys.items[key]));
+	return NULL;
 }
 
 static bool is_hidden_mode(const struct listing *listing, const struct profile_row *row)
@@ -105,7 +137,7 @@ static struct sonde_error *plan_tables(struct listing *listing)
 {
 	drop_tables(listing);
 	TRY(report_plan_tables(listing->profile, &listing->options, &listing->plans));
-	TRY_ALLOC(vec_extend_to(&listing->tables, 2 * listing->plans.count));
+	TRY_ALLOC(vec_extend_to(&listing->tables, listing->plans.count));
 	if (!listing->hides_kernel && !listing->hides_user)
 		return NULL;
 	vec_foreach(plan, &listing->plans) {
@@ -122,6 +154,7 @@ static struct sonde_error *plan_tables(struct listing *listing)
 struct sonde_error *listing_plan(struct listing *listing)
 {
 	TRY(prepare_frames(listing));
+	reset_cells(listing, &listing->layout);
 	return plan_tables(listing);
 }
 
@@ -139,18 +172,19 @@ static struct sonde_error *choose_table(struct listing *listing)
 	listing->plan = plan_of_event(listing);
 
 	const struct table_plan *plan = &listing->plans.items[listing->plan];
-	struct report_table *table =
-		&listing->tables.items[2 * listing->plan + listing_shows_children(listing)];
-	const struct report_table *twin =
-		&listing->tables.items[2 * listing->plan + !listing_shows_children(listing)];
+	struct plan_tables *tables = &listing->tables.items[listing->plan];
+	struct report_table *table = &tables->counted[listing_shows_children(listing)];
 
+	if (!tables->paths.cells) {
+		tables->paths = planned_table(plan, &listing->cells, false);
+		/* The order of the paths matters only with children. */
+		tables->paths.is_caller_first = listing->options.graph.order != ORDER_CALLEE;
+		TRY(report_table_find_paths(&tables->paths, plan->rows.items, plan->rows.count));
+	}
 	if (!table->cells) {
 		*table = planned_table(plan, &listing->cells, listing_shows_children(listing));
-		table->defers_graphs = true;
-		/* The twins share their paths, whose order matters only with children. */
-		table->is_caller_first = listing->options.graph.order != ORDER_CALLEE;
-		TRY(twin->cells ? report_table_build_from(table, twin)
-				: report_table_build(table, plan->rows.items, plan->rows.count));
+		table->layout = &listing->layout;
+		TRY(report_table_build_from(table, &tables->paths));
 	}
 	listing->table = table;
 	return NULL;
@@ -177,10 +211,17 @@ struct sonde_error *listing_update(struct listing *listing, enum listing_change 
 
 	TRY(lay_out(listing, &listing->options, &layout));
 	if (!are_same_keys(&layout.keys, &listing->layout.keys))
-		change = CHANGED_TEXTS;
+		drop_counted_tables(listing);
 	listing->layout = layout;
-	if (change != CHANGED_CHOICE)
-		TRY(change == CHANGED_TEXTS ? listing_plan(listing) : plan_tables(listing));
+	if (needs_lines(listing) != listing->profile->options.has_lines)
+		change = CHANGED_TEXTS;
+	if (change >= CHANGED_TEXTS) {
+		TRY(prepare_frames(listing));
+		TRY(list_all_keys(listing));
+		reset_cells(listing, &listing->all_keys);
+	}
+	if (change >= CHANGED_ROWS)
+		TRY(plan_tables(listing));
 	if (!listing->plans.count)
 		return NULL;
 	TRY(choose_table(listing));
@@ -253,36 +294,38 @@ static struct span span_of_bytes(struct bytes bytes)
 struct span listing_cell(const struct listing *listing, u32 number, const struct column *column)
 {
 	const struct report_line *line = &listing->table->lines.items[number];
-	size_t key = column_list_find(&listing->layout.keys, column);
 
-	if (key == listing->layout.keys.count)
+	if (!listing_has_key(listing, column))
 		return (struct span){0};
-	return span_of_bytes(cell_text(&listing->cells, line->row_cells, line->frame_cells, key));
+	return span_of_bytes(cell_text(&listing->cells, line->row_cells, line->frame_cells,
+				       cells_key(&listing->cells, column)));
 }
 
-u64 listing_line_id(const struct listing *listing, u32 number)
+u64 listing_line_id(const struct listing *listing, u32 line)
 {
-	const struct report_line *line = &listing->table->lines.items[number];
-	u64 id = function_of_cells(&listing->cells, line->frame_cells);
+	const struct column_list *keys = &listing->layout.keys;
+	u64 id = 0;
 
-	for (size_t key = 0; key < listing->layout.keys.count; key++) {
-		struct bytes text =
-			cell_text(&listing->cells, line->row_cells, line->frame_cells, key);
+	for (size_t key = 0; key < keys->count; key++) {
+		struct span text = listing_cell(listing, line, keys->items[key]);
 
-		id = hash_u64(id + hash_bytes(text.data, text.size));
+		id = hash_u64(id + hash_bytes(text.text, text.length));
+		if (keys->items[key]->is_symbol)
+			id += function_of_cells(&listing->cells,
+						listing->table->lines.items[line].frame_cells);
 	}
 	return id;
 }
 
-static bool is_class_of(const struct report_cells *cells, u32 class_plus_one, u32 frame_cells)
+static bool is_class_of(const struct listing *listing, u32 class_plus_one, u32 line)
 {
-	return class_plus_one && cells->classes.items[class_plus_one - 1].cells == frame_cells;
+	return class_plus_one && table_frame_cells(listing->table, class_plus_one - 1) ==
+					 listing->table->lines.items[line].frame_cells;
 }
 
 u32 listing_line_frame(const struct listing *listing, u32 line)
 {
 	const struct report_cells *cells = &listing->cells;
-	u32 frame_cells = listing->table->lines.items[line].frame_cells;
 	bool tells_frames_apart = false;
 
 	for (size_t key = 0; key < listing->layout.keys.count; key++)
@@ -290,10 +333,10 @@ u32 listing_line_frame(const struct listing *listing, u32 line)
 	if (!tells_frames_apart)
 		return NO_FRAME;
 	for (u32 location = 0; location < cells->class_of_leaf.count; location++)
-		if (is_class_of(cells, cells->class_of_leaf.items[location], frame_cells))
+		if (is_class_of(listing, cells->class_of_leaf.items[location], line))
 			return profile_outer_frame(listing->profile, location);
 	for (u32 frame = 0; frame < cells->class_of_frame.count; frame++)
-		if (is_class_of(cells, cells->class_of_frame.items[frame], frame_cells))
+		if (is_class_of(listing, cells->class_of_frame.items[frame], line))
 			return frame;
 	return NO_FRAME;
 }
@@ -317,7 +360,7 @@ bool listing_takes_row(struct listing *listing, const struct profile_row *row)
 	if (error)
 		return false;
 	vec_foreach(zoom, &listing->zooms) {
-		size_t key = column_list_find(&listing->layout.keys, zoom->column);
+		size_t key = cells_key(&listing->cells, zoom->column);
 
 		if (zoom->column->kind != COLUMN_OF_FRAME &&
 		    !span_is(span_of_bytes(cell_text(&listing->cells, row_cells, 0, key)),

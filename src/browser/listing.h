@@ -20,9 +20,15 @@ struct zoom {
 
 /* Each includes those before it. */
 enum listing_change {
-	CHANGED_CHOICE, /* of event, columns, zooms, search, order or limit */
+	CHANGED_CHOICE, /* of event, keys, zooms, search, order or limit */
 	CHANGED_ROWS,	/* that count */
 	CHANGED_TEXTS,	/* of frames; or the profile itself */
+};
+
+/* Each is made when it is first needed. */
+struct plan_tables {
+	struct report_table paths;
+	struct report_table counted[2]; /* without and with children */
 };
 
 /* It must not move. */
@@ -48,9 +54,11 @@ struct listing {
 	char *sort; /* what options.sort points to, once the user has changed it */
 	struct trace_columns trace;
 	struct report_layout layout;
+	struct report_layout
+		all_keys; /* of the cells, so that a change of keys only merges those */
 	struct column_list label_keys;
 	struct report_cells cells;
-	VEC(struct report_table) tables; /* for each plan, without and with children */
+	VEC(struct plan_tables) tables; /* by plan */
 };
 
 /* The session knows its events. Gives the options with which to make the profile. */
@@ -61,7 +69,7 @@ void listing_deinit(struct listing *listing);
 
 MUST_USE struct sonde_error *listing_update(struct listing *listing, enum listing_change change);
 
-/* The part of that which makes the cells and the plans anew, for a caller that prints them all. */
+/* Instead, for a caller that prints every table: makes the plans, and cells with the layout. */
 MUST_USE struct sonde_error *listing_plan(struct listing *listing);
 
 /*
@@ -75,6 +83,11 @@ MUST_USE struct sonde_error *listing_zoom(struct listing *listing, const struct 
 /* NULL if that key is not zoomed. */
 const struct zoom *listing_find_zoom(const struct listing *listing, const struct column *column);
 void listing_end_zoom(struct listing *listing, const struct zoom *zoom);
+
+static inline bool listing_has_key(const struct listing *listing, const struct column *column)
+{
+	return column_list_find(&listing->layout.keys, column) < listing->layout.keys.count;
+}
 
 /* The text is NULL if the column is not among the keys. */
 struct span listing_cell(const struct listing *listing, u32 line, const struct column *column);

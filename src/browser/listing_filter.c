@@ -11,8 +11,8 @@ enum verdict {
 struct line_filter {
 	const struct listing *listing;
 	size_t zoomed_keys[MAX_COLUMNS];
-	size_t first_searched, searched_end; /* keys */
-	u8 *verdicts;			     /* of the search, by text */
+	size_t searched_keys[MAX_COLUMNS], searched_count;
+	u8 *verdicts; /* of the search, by text */
 };
 
 static void line_filter_deinit(struct line_filter *filter)
@@ -25,12 +25,14 @@ static struct sonde_error *prepare_filter(struct line_filter *filter)
 {
 	const struct listing *listing = filter->listing;
 	const struct column_list *keys = &listing->layout.keys;
-	size_t symbol = column_list_find(keys, key_named("symbol"));
+	bool has_symbols = listing_has_key(listing, key_named("symbol"));
 
 	for (size_t i = 0; i < listing->zooms.count; i++)
-		filter->zoomed_keys[i] = column_list_find(keys, listing->zooms.items[i].column);
-	filter->first_searched = symbol < keys->count ? symbol : 0;
-	filter->searched_end = MIN(symbol + 1, keys->count);
+		filter->zoomed_keys[i] = cells_key(&listing->cells, listing->zooms.items[i].column);
+	for (size_t i = 0; i < keys->count; i++)
+		if (!has_symbols || keys->items[i]->is_symbol)
+			filter->searched_keys[filter->searched_count++] =
+				cells_key(&listing->cells, keys->items[i]);
 	TRY_ALLOC(filter->verdicts = calloc(interner_count(&listing->cells.texts) + 1, 1));
 	return NULL;
 }
@@ -56,8 +58,9 @@ static bool is_sought(const struct line_filter *filter, const struct report_line
 
 	if (!search)
 		return true;
-	for (size_t key = filter->first_searched; key < filter->searched_end; key++) {
-		u32 number = cell_text_number(cells, line->row_cells, line->frame_cells, key);
+	for (size_t i = 0; i < filter->searched_count; i++) {
+		u32 number = cell_text_number(cells, line->row_cells, line->frame_cells,
+					      filter->searched_keys[i]);
 		const char *text = (const char *)interner_get(&cells->texts, number).data;
 
 		if (filter->verdicts[number] == UNTRIED)

@@ -31,10 +31,9 @@ static struct sonde_error *open_selected(struct table_screen *screen, struct cod
 {
 	const struct profile *profile = listing_of(screen)->profile;
 	u32 frame = table_selected_frame(screen);
-	const struct column_list *keys = &listing_of(screen)->layout.keys;
 	bool names_code = screen->viewport.cursor.row ||
-			  column_list_find(keys, key_named("symbol")) < keys->count ||
-			  column_list_find(keys, key_named("srcline")) < keys->count;
+			  listing_has_key(listing_of(screen), key_named("symbol")) ||
+			  listing_has_key(listing_of(screen), key_named("srcline"));
 
 	if (frame == NO_FRAME || !names_code)
 		return error_new("no function is selected%s",

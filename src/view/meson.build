@@ -29,6 +29,7 @@ engine_sources += files(
   'report_cells.c',
   'report_columns.c',
   'report_graph.c',
+  'report_merge.c',
   'report_order.c',
   'report_plan.c',
   'report_table.c',

@@ -261,17 +261,6 @@ struct sonde_error *classify_leaf(struct report_cells *cells, u32 location, u32 
 	return NULL;
 }
 
-u32 function_of_cells(const struct report_cells *cells, u32 frame_cells)
-{
-	const struct column_list *keys = &cells->layout->keys;
-	const u32 *numbers = (const u32 *)interner_get(&cells->frame_cells, frame_cells).data;
-
-	for (size_t key = 0; key < keys->count; key++)
-		if (keys->items[key]->is_symbol)
-			return numbers[keys->count + 1];
-	return NO_FUNCTION;
-}
-
 void render_step(struct report_cells *cells, u32 step, struct out *out)
 {
 	struct subject subject = subject_of(cells);

@@ -51,6 +51,12 @@ MUST_USE struct sonde_error *classify_frame(struct report_cells *cells, u32 fram
 MUST_USE struct sonde_error *classify_leaf(struct report_cells *cells, u32 location, u32 *class);
 void report_cells_deinit(struct report_cells *cells);
 
+/* A column's place among the keys. */
+static inline size_t cells_key(const struct report_cells *cells, const struct column *column)
+{
+	return column_list_find(&cells->layout->keys, column);
+}
+
 static inline u32 cell_text_number(const struct report_cells *cells, u32 row_cells, u32 frame_cells,
 				   size_t key)
 {
@@ -72,8 +78,13 @@ static inline const struct frame *frame_of_step(const struct report_cells *cells
 	return &cells->profile->frames.items[cells->step_frames.items[step]];
 }
 
-/* With a symbol among the keys, the function of that symbol; and else NO_FUNCTION. */
-u32 function_of_cells(const struct report_cells *cells, u32 frame_cells);
+/* The function of the symbol that holds the frame, if the symbol is among the keys. */
+static inline u32 function_of_cells(const struct report_cells *cells, u32 frame_cells)
+{
+	const u32 *numbers = (const u32 *)interner_get(&cells->frame_cells, frame_cells).data;
+
+	return numbers[cells->layout->keys.count + 1];
+}
 
 /* Appends the name of a step, safe to print. */
 void render_step(struct report_cells *cells, u32 step, struct out *out);

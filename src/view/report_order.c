@@ -109,17 +109,18 @@ static struct sonde_error *sort_by(struct report_table *table, const u64 *keys)
 
 struct sonde_error *table_order_lines(struct report_table *table)
 {
-	const struct report_layout *layout = table->cells->layout;
+	const struct report_layout *layout = table->layout;
 	AUTO_FREE u64 *keys = calloc(table->lines.count + 1, sizeof(*keys));
 
 	TRY_ALLOC(keys);
 	for (u32 line = 0; line < table->lines.count; line++)
 		TRY_ALLOC(vec_push(&table->order, (struct keyed_item){.item = line}));
-	for (size_t i = layout->order.count, key = layout->keys.count; table->lines.count && i--;) {
+	for (size_t i = layout->order.count; table->lines.count && i--;) {
 		enum column_kind kind = layout->order.items[i]->kind;
 
 		if (column_is_key(layout->order.items[i])) {
-			TRY(key_by_text(table, --key, keys));
+			TRY(key_by_text(table, cells_key(table->cells, layout->order.items[i]),
+					keys));
 			TRY(sort_by(table, keys));
 			continue;
 		}

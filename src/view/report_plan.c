@@ -101,6 +101,7 @@ struct report_table planned_table(const struct table_plan *plan, struct report_c
 {
 	return (struct report_table){
 		.cells = cells,
+		.layout = cells->layout,
 		.events = plan->events.items,
 		.event_count = plan->events.count,
 		.has_children = has_children,

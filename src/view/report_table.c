@@ -1,5 +1,9 @@
 #include "view/report_table.h"
 
+enum {
+	PATHS_FETCHED_AHEAD = 16
+};
+
 static u32 place_of_event(const struct report_table *table, u32 event)
 {
 	u32 place = 0;
@@ -78,12 +82,14 @@ static inline struct sonde_error *find_line(struct report_table *table, u32 row_
 	}
 
 	/* Most frames occur under one command, and never need the hash table. */
-	if (recent->line_plus_one)
+	bool may_exist = recent->line_plus_one && !table->grouped_paths.count;
+
+	if (may_exist)
 		TRY_ALLOC(intmap_put(&table->line_by_cells,
 				     (u64)recent->row_cells << 32 | frame_cells,
 				     recent->line_plus_one));
 
-	u32 line_plus_one = recent->line_plus_one ? intmap_get(&table->line_by_cells, key) : 0;
+	u32 line_plus_one = may_exist ? intmap_get(&table->line_by_cells, key) : 0;
 
 	if (!line_plus_one) {
 		TRY_ALLOC(
@@ -105,16 +111,21 @@ static inline struct sonde_error *visit_class(struct report_table *table, const 
 					      u32 class, struct path_suffix suffix, bool is_self,
 					      line_visitor *visit)
 {
-	u32 frame_cells = table->cells->classes.items[class].cells, line = 0;
+	u32 frame_cells = table_frame_cells(table, class), line = 0;
 
 	if (frame_cells == NO_CELLS ||
 	    (table->has_graph_by_cells.count && !table->has_graph_by_cells.items[frame_cells]))
 		return NULL;
-	TRY(find_line(table, path->row_cells, frame_cells, &line));
+	TRY(find_line(table, table_row_cells(table, path), frame_cells, &line));
 	if (table->lines.items[line].last_path == suffix.path + 1)
 		return NULL;
 	table->lines.items[line].last_path = suffix.path + 1;
 	return visit(table, line, suffix, is_self);
+}
+
+static inline u32 visited_path(const struct report_table *table, u32 turn)
+{
+	return table->grouped_paths.count ? table->grouped_paths.items[turn].item : turn;
 }
 
 /* Visits each path once for each line that it counts for. */
@@ -122,9 +133,13 @@ static inline struct sonde_error *visit_paths(struct report_table *table, line_v
 {
 	vec_foreach(line, &table->lines)
 		line->last_path = 0;
-	for (u32 number = 0; number < interner_count(&table->paths); number++) {
+	for (u32 i = 0; i < interner_count(&table->paths); i++) {
+		u32 number = visited_path(table, i);
 		const struct path *path = table_path(table, number);
 
+		if (i + PATHS_FETCHED_AHEAD < interner_count(&table->paths))
+			__builtin_prefetch(
+				table_path(table, visited_path(table, i + PATHS_FETCHED_AHEAD)));
 		TRY(visit_class(table, path, path->leaf_class, (struct path_suffix){number, 0},
 				true, visit));
 		for (u32 at = 0; table->has_children && at < path->length; at++)
@@ -225,7 +240,8 @@ u64 line_weight(const struct line_weights *weights, enum column_kind kind)
 	}
 }
 
-static struct sonde_error *add_rows(struct report_table *table, const u32 *rows, size_t row_count)
+struct sonde_error *report_table_find_paths(struct report_table *table, const u32 *rows,
+					    size_t row_count)
 {
 	CLEANUP(weight_counter_deinit)
 	struct weight_counter counter = {&table->paths, .sums = &table->path_weights};
@@ -246,7 +262,7 @@ static struct sonde_error *count_lines(struct report_table *table)
 		table->totals.items[i] = cells->profile->totals.items[table->events[i]];
 	TRY_ALLOC(vec_extend_to(&table->recent_lines, interner_count(&cells->frame_cells)));
 	TRY(visit_paths(table, add_weights));
-	if (cells->has_graphs && !table->defers_graphs)
+	if (cells->has_graphs && !table->borrows_paths)
 		TRY(lay_out_graphs(table));
 	return table_order_lines(table);
 }
@@ -254,8 +270,21 @@ static struct sonde_error *count_lines(struct report_table *table)
 struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
 				       size_t row_count)
 {
-	TRY(add_rows(table, rows, row_count));
+	TRY(report_table_find_paths(table, rows, row_count));
 	return count_lines(table);
+}
+
+/* Visited in this order, no row's cells come up again once they are left. */
+static struct sonde_error *group_paths(struct report_table *table)
+{
+	u32 count = interner_count(&table->paths);
+
+	TRY_ALLOC(vec_extend_to(&table->grouped_paths, count));
+	for (u32 number = 0; number < count; number++)
+		table->grouped_paths.items[number] = (struct keyed_item){
+			table_row_cells(table, table_path(table, number)), number};
+	TRY_ALLOC(radix_sort(table->grouped_paths.items, count));
+	return NULL;
 }
 
 struct sonde_error *report_table_build_from(struct report_table *table,
@@ -264,6 +293,9 @@ struct sonde_error *report_table_build_from(struct report_table *table,
 	table->paths = lender->paths;
 	table->path_weights = lender->path_weights;
 	table->borrows_paths = true;
+	table->is_caller_first = lender->is_caller_first;
+	TRY(table_merge_cells(table));
+	TRY(group_paths(table));
 	return count_lines(table);
 }
 
@@ -282,5 +314,8 @@ void report_table_deinit(struct report_table *table)
 	vec_deinit(&table->graphs);
 	intmap_deinit(&table->line_by_cells);
 	vec_deinit(&table->recent_lines);
+	vec_deinit(&table->grouped_paths);
+	vec_deinit(&table->merged_rows);
+	vec_deinit(&table->merged_frames);
 	vec_deinit(&table->has_graph_by_cells);
 }

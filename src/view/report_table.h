@@ -47,10 +47,10 @@ struct line_graph {
 struct report_table {
 	/* Set these, and zero the rest. */
 	struct report_cells *cells;
+	const struct report_layout *layout; /* the cells', or one with only some of their keys */
 	const u32 *events; /* the first is the one that orders lines and has graphs */
 	size_t event_count;
 	bool has_children, is_caller_first;
-	bool defers_graphs; /* none is laid out: the caller makes its own from the paths */
 
 	VEC(struct report_line) lines;
 	VEC(struct line_weights) weights; /* by line, then by event */
@@ -62,6 +62,8 @@ struct report_table {
 	struct interner paths;
 	struct weights path_weights;
 	bool borrows_paths;
+	VEC(struct keyed_item) grouped_paths;	     /* by row cells, if they are borrowed */
+	struct word_list merged_rows, merged_frames; /* by cells; empty if none merge */
 	VEC(struct line_graph) graphs;
 	struct intmap line_by_cells;
 	VEC(struct recent_line) recent_lines; /* by frame cells */
@@ -72,9 +74,16 @@ struct report_table {
 MUST_USE struct sonde_error *report_table_build(struct report_table *table, const u32 *rows,
 						size_t row_count);
 
-/* From the paths of one that differs only in has_children, and outlives it. Both defer graphs. */
+/*
+ * Or in two steps, since many tables can be counted from the same paths. The first table gets only
+ * those, and must outlive the others, which get no graphs: the caller makes its own from the paths.
+ */
+MUST_USE struct sonde_error *report_table_find_paths(struct report_table *table, const u32 *rows,
+						     size_t row_count);
 MUST_USE struct sonde_error *report_table_build_from(struct report_table *table,
 						     const struct report_table *lender);
+
+MUST_USE struct sonde_error *table_merge_cells(struct report_table *table);
 MUST_USE struct sonde_error *table_order_lines(struct report_table *table);
 void report_table_deinit(struct report_table *table);
 
@@ -86,6 +95,20 @@ static inline struct line_weights *table_weights(const struct report_table *tabl
 static inline struct path *table_path(const struct report_table *table, u32 number)
 {
 	return (struct path *)interner_get(&table->paths, number).data;
+}
+
+/* These two give cells as the table's lines have them. */
+static inline u32 table_row_cells(const struct report_table *table, const struct path *path)
+{
+	return table->merged_rows.count ? table->merged_rows.items[path->row_cells]
+					: path->row_cells;
+}
+
+static inline u32 table_frame_cells(const struct report_table *table, u32 class)
+{
+	u32 cells = table->cells->classes.items[class].cells;
+
+	return cells < table->merged_frames.count ? table->merged_frames.items[cells] : cells;
 }
 
 u64 line_weight(const struct line_weights *weights, enum column_kind kind);

@@ -78,7 +78,7 @@ static bool is_count(const struct column *column)
 size_t table_list_columns(const struct report_table *table,
 			  struct placed_column columns[MAX_COLUMNS])
 {
-	const struct report_layout *layout = table->cells->layout;
+	const struct report_layout *layout = table->layout;
 	bool has_open_key = false;
 	size_t count = 0;
 
@@ -87,7 +87,7 @@ size_t table_list_columns(const struct report_table *table,
 	for (size_t i = 0; i < layout->shown.count; i++) {
 		const struct column *column = layout->shown.items[i];
 		struct placed_column placed = {column, column->header,
-					       column_list_find(&layout->keys, column), 0};
+					       cells_key(table->cells, column), 0};
 		const struct trace_field *field =
 			column_field(column, table->events, table->event_count);
 
@@ -227,8 +227,8 @@ static void print_line(struct table_printer *printer, u32 number)
 	for (size_t i = 0; i < printer->column_count; i++) {
 		const struct placed_column *placed = &printer->columns[i];
 		bool is_padded =
-			placed->column != table->cells->layout->shown
-						  .items[table->cells->layout->shown.count - 1] ||
+			placed->column !=
+				table->layout->shown.items[table->layout->shown.count - 1] ||
 			placed->column->is_padded_when_last;
 		struct span text;
 

@@ -62,7 +62,7 @@ def test_text_counts_every_sample():
 def test_samples_fade_or_are_zeroed(caller, flags):
     with running(SONDE, *FAST, *flags, "-e", GETPPID, "-p", caller.pid) as top:
         read_until(top, "No samples")
-        call(caller, 8 if not flags else 300)
+        call(caller, 300 if flags else 8)
         text = read_until(top, r"lost: 0 of (8|300)\n# No samples" if flags else
                           r"lost: 0 of 8\n#\n# Samples: 4 ")
         top.send_signal(signal.SIGINT)
