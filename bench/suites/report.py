@@ -148,10 +148,10 @@ def show_timeline(path: Path) -> None:
     timeline: Command = [SONDE, "export", "-f", "chrome", "-i", path]
     script, ours = measure([perf_6_12(), "script", "-i", path], timeline, runs=3)
     show_speedup(f"{path.stem}: export -f chrome beside perf script ({ours.memory:.0f} MB)",
-                 script.wall, ours.wall, 8)
+                 script.wall, ours.wall, 5)
     as_json = harness.measure_once([perf_6_12(), "data", "convert", "--force", "--to-json",
                                     "/dev/null", "-i", path])
-    show_speedup("the same beside perf data convert --to-json", as_json.wall, ours.wall, 8)
+    show_speedup("the same beside perf data convert --to-json", as_json.wall, ours.wall, 3)
 
 
 def run() -> None:

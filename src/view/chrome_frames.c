@@ -48,11 +48,19 @@ static struct sonde_error *label_function(struct chrome_frames *frames, u32 numb
 static struct sonde_error *label_unknown(struct chrome_frames *frames, const struct dso *dso,
 					 u32 *label)
 {
-	const char *file = dso ? dso->short_name : "unknown";
-	AUTO_FREE char *name = text_printf(file[0] == '[' ? "%s" : "[%s]", file);
+	u32 index = dso ? dso->index + 1 : 0;
 
-	TRY_ALLOC(name);
-	return add_label(frames, name, category_of(dso), label);
+	TRY_ALLOC(vec_extend_to(&frames->by_dso, index + 1));
+	if (!frames->by_dso.items[index]) {
+		const char *file = dso ? dso->short_name : "unknown";
+		AUTO_FREE char *name = text_printf(file[0] == '[' ? "%s" : "[%s]", file);
+
+		TRY_ALLOC(name);
+		TRY(add_label(frames, name, category_of(dso), label));
+		frames->by_dso.items[index] = *label + 1;
+	}
+	*label = frames->by_dso.items[index] - 1;
+	return NULL;
 }
 
 static struct sonde_error *make_run(struct chrome_frames *frames, u32 number, bool has_inlines,
@@ -64,12 +72,14 @@ static struct sonde_error *make_run(struct chrome_frames *frames, u32 number, bo
 	TRY(machine_look_up(machine, number, has_inlines ? DETAIL_INLINES : DETAIL_SYMBOL));
 
 	const struct location *location = machine_location(machine, number);
-	u32 inline_count = has_inlines ? location_inline_count(location) : 0;
+	u32 inline_count = has_inlines ? MIN(location_inline_count(location), UINT16_MAX - 1) : 0;
 
-	*run = (struct label_run){frames->run_labels.count, 1 + inline_count};
 	TRY(location->function == NO_FUNCTION ? label_unknown(frames, location->dso, &label)
 					      : label_function(frames, location->function, &label));
-	TRY_ALLOC(vec_push(&frames->run_labels, label));
+	*run = (struct label_run){inline_count ? frames->run_labels.count : label, 1 + inline_count,
+				  location->dso && location->function == NO_FUNCTION};
+	if (inline_count)
+		TRY_ALLOC(vec_push(&frames->run_labels, label));
 	while (inline_count--) {
 		TRY(machine_inlined_function(machine, location, inline_count, &function));
 		TRY(label_function(frames, function, &label));
@@ -79,21 +89,19 @@ static struct sonde_error *make_run(struct chrome_frames *frames, u32 number, bo
 }
 
 static inline struct sonde_error *push_location(struct chrome_frames *frames, u32 number,
-						struct word_list *stack)
+						bool has_inlines, struct word_list *stack,
+						bool *is_unnamed)
 {
-	const struct session *session = frames->session;
-	bool has_inlines =
-		session_shows_inlines(session, session->stream.item.sample.event,
-				      machine_location(session->machine, number)->cpumode);
-
-	TRY_ALLOC(vec_extend_to(&frames->runs[has_inlines], number + 1));
-
 	struct label_run *run = &frames->runs[has_inlines].items[number];
 
 	if (unlikely(!run->count))
 		TRY(make_run(frames, number, has_inlines, run));
+	*is_unnamed = run->is_unnamed;
+
+	const u32 *labels = run->count == 1 ? &run->label : frames->run_labels.items + run->label;
+
 	for (u32 i = 0; i < run->count; i++)
-		TRY_ALLOC(vec_push(stack, frames->run_labels.items[run->start + i]));
+		TRY_ALLOC(vec_push(stack, labels[i]));
 	return NULL;
 }
 
@@ -103,11 +111,14 @@ static struct sonde_error *locate_frames(struct session *session)
 	const struct sample *sample = &session->stream.item.sample;
 	struct stack *stack = &session->stack;
 
-	stack->takes_promises = false;
 	stack->count = 0;
 	stack->end = WALK_WHOLE;
 	if (event_has_stacks(sample->event))
 		TRY(session_take_stack(session));
+	TRY(machine_settle(session->machine));
+	for (u32 i = 0; i < stack->count; i++)
+		stack->locations[i] = machine_settled(session->machine, stack->locations[i]);
+	machine_forget_promises(session->machine);
 	if (stack->count || !sample->ip)
 		return NULL;
 	stack->count = 1;
@@ -115,27 +126,44 @@ static struct sonde_error *locate_frames(struct session *session)
 			      false, &stack->locations[0]);
 }
 
+static struct sonde_error *push_cut(struct chrome_frames *frames, struct word_list *stack)
+{
+	u32 label;
+
+	if (!frames->cut) {
+		TRY(add_label(frames, "[cut]", "unknown", &label));
+		frames->cut = label + 1;
+	}
+	TRY_ALLOC(vec_push(stack, frames->cut - 1));
+	return NULL;
+}
+
 struct sonde_error *chrome_take_stack(struct chrome_frames *frames, struct word_list *stack)
 {
 	struct session *session = frames->session;
+	struct machine *machine = session->machine;
+	const struct recorded_event *event = session->stream.item.sample.event;
 	const struct stack *located = &session->stack;
-	u32 cut;
+	bool in_user = session_shows_inlines(session, event, PERF_RECORD_MISC_USER);
+	bool in_kernel = session_shows_inlines(session, event, PERF_RECORD_MISC_KERNEL);
+	bool is_unnamed = false;
 
 	stack->count = 0;
 	TRY(locate_frames(session));
-	if (located->end != WALK_WHOLE) {
-		TRY(add_label(frames, "[cut]", "unknown", &cut));
-		TRY_ALLOC(vec_push(stack, cut));
+	TRY_ALLOC(vec_extend_to(&frames->runs[in_user], machine->locations.count) &&
+		  vec_extend_to(&frames->runs[in_kernel], machine->locations.count));
+	if (located->end != WALK_WHOLE)
+		TRY(push_cut(frames, stack));
+	for (u32 i = located->count; i--;) {
+		u32 number = located->locations[i];
+		bool has_inlines =
+			in_kernel || (in_user && machine_location(machine, number)->cpumode ==
+							 PERF_RECORD_MISC_USER);
+
+		TRY(push_location(frames, number, has_inlines, stack, &is_unnamed));
 	}
-	for (u32 i = located->count; i--;)
-		TRY(push_location(frames, located->locations[i], stack));
-	if (!located->count)
-		return NULL;
-
-	const struct location *leaf = machine_location(session->machine, located->locations[0]);
-
-	if (leaf->dso && leaf->function == NO_FUNCTION)
-		leaf->dso->unnamed_samples++;
+	if (is_unnamed)
+		machine_dso_at(machine, located->locations[0])->unnamed_samples++;
 	return NULL;
 }
 
@@ -175,5 +203,6 @@ void chrome_frames_deinit(struct chrome_frames *frames)
 		vec_deinit(&frames->runs[i]);
 	vec_deinit(&frames->run_labels);
 	vec_deinit(&frames->by_function);
+	vec_deinit(&frames->by_dso);
 	out_deinit(&frames->scratch);
 }

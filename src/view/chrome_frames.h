@@ -4,9 +4,11 @@
 #include "machine/session.h"
 #include "profile/weights.h"
 
-/* Where a location's labels are. */
+/* A location's labels. Most have one, which is then a single cache miss away. */
 struct label_run {
-	u32 start, count; /* the count is 0 until they are known */
+	u32 label; /* with inlined frames, where its labels start in run_labels */
+	u16 count; /* 0 until they are known */
+	bool is_unnamed;
 };
 
 /* Set the session, and zero the rest. */
@@ -15,7 +17,9 @@ struct chrome_frames {
 	struct interner labels;
 	VEC(struct label_run) runs[2]; /* by location; without and with inlined frames */
 	struct word_list run_labels;
-	VEC(u32) by_function; /* its label + 1 */
+	/* Labels + 1. Addresses where nothing is mapped come before the first dso. */
+	struct word_list by_function, by_dso;
+	u32 cut;
 	struct out scratch;
 };
 
