@@ -15,7 +15,7 @@ WORKLOADS = ROOT / "bench/workloads"
 FLAT = ["report", "--stdio", "--no-children", "-g", "none"]
 DEFAULT = ["report", "--stdio"]
 DATA_OFFSET_AT = 40  # in a recording's header, with the size and the feature bits after it
-# The rest is where perf is wrong or says less; docs/report.md lists the cases.
+# The rest is where perf is wrong or says less; docs/differences.md lists the cases.
 LEAST_AGREEMENT = 0.995
 
 
