@@ -20,10 +20,11 @@ SYS_BPF = {"x86_64": 321, "aarch64": 280, "riscv64": 280}
 BPF_ENABLE_STATS = 32
 
 
-def build(name: str) -> Path:
+def build(name: str, *flags: str) -> Path:
     WORK.mkdir(parents=True, exist_ok=True)
-    run_command(["gcc", "-O2", ROOT / f"tests/workloads/{name}.c", "-o", WORK / name])
-    return WORK / name
+    program = WORK / "".join((name, *flags))
+    run_command(["gcc", "-O2", *flags, ROOT / f"tests/workloads/{name}.c", "-o", program])
+    return program
 
 
 def with_same_output(*arguments: str) -> list[Command]:
@@ -65,10 +66,11 @@ def enable_statistics() -> int:
     return fd
 
 
-def event_cost(tracer: Command, action: str, getppid: Path) -> tuple[float, str]:
+def event_cost(tracer: Command, action: str, command: Command,
+               config: str = "") -> tuple[float, str]:
     """Nanoseconds in the handler for each event, and what the tracer printed."""
-    with subprocess.Popen([getppid, str(EVENTS), "wait"], stdin=subprocess.PIPE) as workload:
-        script = f"""{PROBE} /pid == {workload.pid}/ {{ {action} }}
+    with subprocess.Popen([*command, str(EVENTS), "wait"], stdin=subprocess.PIPE) as workload:
+        script = f"""{config} {PROBE} /pid == {workload.pid}/ {{ {action} }}
             interval:ms:50 /!@ready/ {{ @ready = 1; printf("ready\\n"); }}"""
         with subprocess.Popen([*tracer, "-q", "-e", script], text=True, stdout=subprocess.PIPE,
                               stderr=subprocess.DEVNULL) as process:
@@ -87,10 +89,30 @@ def event_costs(getppid: Path) -> None:
     statistics_fd = enable_statistics()
     for action, target in (("@[comm] = count();", 1), ("@ = hist(args->__syscall_nr);", 1),
                            ("@ = count();", 2)):
-        rounds = [[event_cost(tracer, action, getppid) for tracer in TRACERS] for _ in range(3)]
+        rounds = [[event_cost(tracer, action, [getppid]) for tracer in TRACERS]
+                  for _ in range(3)]
         agree(all(peer[1] == ours[1] for peer, ours in rounds), f"the output of {action}")
         peer, ours = (statistics.median(cost for cost, _ in column) for column in zip(*rounds))
         show_speedup(f"trace: BPF time per event, `{action}`", peer, ours, target, "ns")
+    os.close(statistics_fd)
+
+
+def stack_costs() -> None:
+    """The program keeps frame pointers, so that every method has the same frames to walk."""
+    statistics_fd = enable_statistics()
+    chains = build("chains", "-fno-omit-frame-pointer")
+    action = "@[ustack] = count();"
+    bpftrace, sonde = TRACERS
+    for scene, frames in (("inlined", 7), ("medium", 37)):
+        rounds = [[event_cost(tracer, action, [chains, scene], config) for tracer, config in (
+            (bpftrace, ""), (sonde, "config = { unwind = fp }"), (sonde, ""))] for _ in range(3)]
+        agree(all(f"]: {EVENTS}" in output for costs in rounds for _, output in costs),
+              f"the count of {action}")
+        peer, pointers, whole = (statistics.median(cost for cost, _ in column)
+                                 for column in zip(*rounds))
+        work = f"trace: BPF time per event, `{action}`, {frames} frames"
+        show_speedup(f"{work}, `unwind = fp`", peer, pointers, 0.8, "ns")
+        show_speedup(f"{work}, unwound beside bpftrace's frame pointers", peer, whole, 1, "ns")
     os.close(statistics_fd)
 
 
@@ -110,6 +132,7 @@ def run() -> None:
     getppid, paced = build("getppid"), build("paced")
     start_up(getppid)
     event_costs(getppid)
+    stack_costs()
     peer, ours = (loss_free_rate(tracer, paced) for tracer in TRACERS)
     show("trace: `printf` of 1M events, loss-free rate", f"{peer / 1e3:.0f}k/s",
          f"{ours / 1e3:.0f}k/s", f"{ours / peer:.1f}x" if peer else "bpftrace always loses", "2x",

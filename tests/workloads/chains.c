@@ -1,11 +1,13 @@
 /*
- * Calls leaf() a known number of times at the end of a known chain. usage: chains SCENE COUNT
+ * Calls leaf() a known number of times at the end of a known chain.
+ * usage: chains SCENE COUNT [wait]; with `wait`, it starts at the first line of input.
  * Every scene runs under main -> scene_NAME. leaf() makes one system call, getppid().
  */
 #include <alloca.h>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -102,6 +104,12 @@ FRAME void recurse(int depth)
 		recurse(depth - 1);
 	else
 		repeat();
+	KEEP_FRAME();
+}
+
+FRAME void scene_medium(void)
+{
+	recurse(30);
 	KEEP_FRAME();
 }
 
@@ -231,10 +239,12 @@ int main(int argc, char **argv)
 	} scenes[] = {
 		SCENE(inlined), SCENE(qsort),	 SCENE(signal),	   SCENE(realigned), SCENE(large),
 		SCENE(deep),	SCENE(too_deep), SCENE(threads),   SCENE(fork),	     SCENE(exec),
-		SCENE(reload),	SCENE(numbers),	 SCENE(generated), SCENE(frameless),
+		SCENE(reload),	SCENE(numbers),	 SCENE(generated), SCENE(frameless), SCENE(medium),
 	};
 
 	if (argc < 3)
+		return 2;
+	if (argc == 4 && !strcmp(argv[3], "wait") && getchar() == EOF)
 		return 2;
 	arguments = argv;
 	count = strtol(argv[2], NULL, 10);
