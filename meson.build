@@ -34,6 +34,7 @@ engine_sources = []
 cli_sources = []
 cli_dependencies = []
 subdir('src')
+subdir('scripts')
 
 engine_library = static_library('sonde-engine', engine_sources,
   include_directories: includes,

@@ -160,6 +160,8 @@ struct operand current_id(struct lowering *lo, bool of_thread);
 struct operand lower_stack(struct lowering *lo, const struct expr *expr);
 
 /* lower_map.c */
+/* The keys of a map that has a whole user stack in its key. */
+u32 room_for_stacks(const struct program *program);
 struct bpf_map_spec script_map_spec(const struct translator *translator, const struct map *map);
 struct operand script_map(const struct map *map);
 /* The key as the kernel's map has it; a histogram's bucket is left to set_bucket(). */

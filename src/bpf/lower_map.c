@@ -10,6 +10,7 @@ enum {
 	EPOCHS_IN_USE = 2,
 	/* Whole stacks differ far more than those that frame pointers cut short. */
 	WHOLE_STACKS_PER_KEY = 8,
+	WHOLE_STACKS_UNASKED = 32768,
 };
 
 static bool is_array(const struct map *map)
@@ -31,6 +32,13 @@ static u32 stored_value_size(const struct map *map)
 	return map->value->size + (is_array(map) ? WORD : 0);
 }
 
+u32 room_for_stacks(const struct program *program)
+{
+	u64 keys = program->config.max_map_keys;
+
+	return MAX(keys, MIN(keys * WHOLE_STACKS_PER_KEY, WHOLE_STACKS_UNASKED));
+}
+
 struct bpf_map_spec script_map_spec(const struct translator *translator, const struct map *map)
 {
 	const struct program *program = translator->program;
@@ -47,7 +55,7 @@ struct bpf_map_spec script_map_spec(const struct translator *translator, const s
 	else
 		spec.type = map->aggregation ? BPF_MAP_TYPE_PERCPU_HASH : BPF_MAP_TYPE_HASH;
 	if (translator->unwinds_stacks && value_contains(map->key, VALUE_USER_STACK))
-		spec.max_entries = MIN((u64)spec.max_entries * WHOLE_STACKS_PER_KEY, INT32_MAX);
+		spec.max_entries = room_for_stacks(program);
 	if (map_is_histogram(map))
 		spec.max_entries *= has_key ? BUCKETS_PER_KEY : histogram_bucket_count(map);
 	if (map->is_cleared_live)

@@ -11,7 +11,7 @@ enum {
 	FRAME_ALIGNMENT = 32,
 	MERGES_MAX = 10, /* past this, the verifier is kept from following values */
 	STACKS_PER_KEY = 4,
-	STACK_IDS_PER_KEY = 16,
+	HASHES_PER_STACK = 2,
 };
 
 void lowering_fail(struct lowering *lo, struct source_range range, const char *format, ...)
@@ -192,9 +192,9 @@ static void describe_stack_maps(const struct translator *translator, struct bpf_
 		STACK_RULE_SLOTS, .flags = BPF_F_MMAPABLE};
 	maps[IMAGE_MAP_STACK_RING] = (struct bpf_map_spec){"sonde_frames", BPF_MAP_TYPE_RINGBUF,
 							   .max_entries = STACK_RING_SIZE};
-	maps[IMAGE_MAP_STACK_IDS] =
-		(struct bpf_map_spec){"sonde_stack_ids", BPF_MAP_TYPE_HASH, WORD, WORD,
-				      .max_entries = MIN(STACK_IDS_PER_KEY * keys, UINT32_MAX)};
+	maps[IMAGE_MAP_STACK_IDS] = (struct bpf_map_spec){
+		"sonde_stack_ids", BPF_MAP_TYPE_HASH, WORD, WORD,
+		.max_entries = HASHES_PER_STACK * room_for_stacks(translator->program)};
 }
 
 static struct sonde_error *describe_maps(struct translator *translator)

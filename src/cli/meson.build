@@ -16,6 +16,7 @@ cli_sources += files(
   'options.c',
   'ply.c',
   'scripts.c',
+  'shipped_scripts.c',
   'probe.c',
   'stat.c',
   'top.c',

@@ -8,13 +8,15 @@
 #include "cli/input.h"
 #include "cli/result_file.h"
 #include "cli/scripts.h"
+#include "cli/shipped_scripts.h"
 #include "trace/flames.h"
 
 struct flags {
 	struct trace_options options;
 	struct input_flags *input;
 	const char *program, *command, *output, *flame;
-	bool folds, lists, is_dry_run, dumps, hides_warnings, shows_version, is_always_so;
+	bool folds, lists, shows_scripts, is_dry_run, dumps, hides_warnings, shows_version,
+		is_always_so;
 };
 
 struct keyword {
@@ -168,6 +170,20 @@ static struct sonde_error *run_with_flames(const struct flags *flags, struct tra
 	return NULL;
 }
 
+/* A file goes before a shipped script of the same name, but a directory does not. */
+static struct sonde_error *find_script(const char *name, struct out *contents, struct span *text)
+{
+	struct stat status;
+	int errnum = stat(name, &status) ? errno : S_ISDIR(status.st_mode) ? EISDIR : 0;
+
+	if (errnum && !strchr(name, '/') && strcmp(name, "-") != 0)
+		return error_wrap(find_shipped_script(name, text), "%s: %s", name,
+				  strerror(errnum));
+	TRY(read_script(name, contents));
+	*text = (struct span){contents->data, contents->size};
+	return NULL;
+}
+
 /* The operands are the script's file, unless -e gave it, and then its parameters. */
 static struct sonde_error *run_script(const struct flags *flags, struct trace_options options,
 				      int count, char **operands, int *status)
@@ -176,8 +192,7 @@ static struct sonde_error *run_script(const struct flags *flags, struct trace_op
 	CLEANUP(out_deinit) struct out dump = out_to_fd(options.output_fd);
 
 	if (!flags->program) {
-		TRY(read_script(operands[0], &text));
-		options.script = (struct span){text.data, text.size};
+		TRY(find_script(operands[0], &text, &options.script));
 		options.script_name = strcmp(operands[0], "-") != 0 ? operands[0] : "stdin";
 		operands++;
 		count--;
@@ -256,6 +271,20 @@ static const char *input_conflict(const struct flags *flags, int count, char **o
 	return NULL;
 }
 
+static struct sonde_error *show_scripts(int count, char **names)
+{
+	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
+	struct span text;
+
+	if (!count)
+		list_shipped_scripts(&out);
+	for (int i = 0; i < count; i++) {
+		TRY(error_wrap(find_shipped_script(names[i], &text), "%s", names[i]));
+		out_bytes(&out, text.text, text.length);
+	}
+	return out_flush(&out);
+}
+
 static int run_flags(struct flags *flags, int count, char **operands)
 {
 	CLEANUP(free_words) char **command = flags->command ? buildargv(flags->command) : NULL;
@@ -269,7 +298,9 @@ static int run_flags(struct flags *flags, int count, char **operands)
 	if (flags->flame && !strcmp(flags->flame, "-"))
 		return cli_usage_error(&trace_command, "--flame needs a file");
 	if (!flags->program && !count && !flags->lists)
-		return cli_usage_error(&trace_command, "give a script: -e PROGRAM, or a file");
+		return cli_usage_error(
+			&trace_command,
+			"give a script: -e PROGRAM, a file, or a name from --scripts");
 	if (input_conflict(flags, count, operands))
 		return cli_usage_error(&trace_command, "%s",
 				       input_conflict(flags, count, operands));
@@ -324,9 +355,12 @@ static int run(int argc, char **argv)
 		OPT_BOOL(
 			'v', NULL, &options->is_verbose,
 			"with -l, show arguments or a type's members;\notherwise the verifier's log"),
+		OPT_BOOL(0, "scripts", &flags.shows_scripts,
+			 "list the scripts that come with sonde, or print those named"),
 		OPT_CALL('f', NULL, "FORMAT", parse_style, &flags,
 			 "text (default), json, or folded: a line for each stack in\n"
-			 "a map's keys, with all else on standard error"),
+			 "a map's keys, with all else on standard error",
+			 .choices = "text json folded"),
 		OPT_STRING(0, "flame", "FILE", &flags.flame,
 			   "draw the maps that are keyed by stacks, as .html or .svg"),
 		OPT_STRING('o', NULL, "FILE", &flags.output, "write the output there"),
@@ -359,6 +393,8 @@ static int run(int argc, char **argv)
 
 	if (status != OPTIONS_PARSED)
 		return status;
+	if (flags.shows_scripts)
+		return finish_script(show_scripts(argc, argv), EXIT_RESULT);
 	return flags.shows_version ? cli_print_version() : run_flags(&flags, argc, argv);
 }
 
@@ -366,8 +402,9 @@ const struct command trace_command = {
 	.name = "trace",
 	.summary = "run a tracing script, in bpftrace's language",
 	.usage = "[OPTION]... -e PROGRAM [PARAMETER]...\n"
-		 "[OPTION]... FILE [PARAMETER]...\n"
-		 "-l [-v] [PATTERN]",
+		 "[OPTION]... (FILE | NAME) [PARAMETER]...\n"
+		 "-l [-v] [PATTERN]\n"
+		 "--scripts [NAME]...",
 	.description =
 		"Compiles a script to BPF and runs it until exit(), Ctrl-C, or the end of the\n"
 		"command or process. Then prints the script's maps. With -i, runs the same\n"
@@ -376,6 +413,7 @@ const struct command trace_command = {
 		"sonde trace -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
 		"sonde trace -e 'uprobe:libc:malloc { @ = hist(arg0); }' -c 'ls /'\n"
 		"sonde trace -e 'profile:hz:99 { @[comm, kstack, ustack] = count(); }' --flame cpu.html\n"
+		"sonde trace syscall-latency -c 'ls /'\n"
 		"sonde trace -i perf.data -e 'profile { @[comm, func] = count(); }'\n"
 		"sonde trace -lv 'tracepoint:sched:*'",
 	.run = run,

@@ -14,6 +14,7 @@ engine_sources += files(
   'proc.c',
   'ring.c',
   'signals.c',
+  'syscall_names.c',
   'target.c',
   'tracefs.c',
 )

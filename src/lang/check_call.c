@@ -118,9 +118,12 @@ static const struct expr *check_cgroupid(struct checker *checker, const struct n
 	return ir_constant(checker, call->range, u64_type(), id);
 }
 
-static const struct expr *check_cgroup_path(struct checker *checker, const struct node *call)
+/* A number that gets its name when it is printed. */
+static const struct expr *check_named_number(struct checker *checker, const struct node *call)
 {
-	struct value_type type = {VALUE_CGROUP_PATH, .size = sizeof(u64)};
+	bool is_syscall = !strcmp(call->name, "syscall_name");
+	struct value_type type = {is_syscall ? VALUE_SYSCALL : VALUE_CGROUP_PATH,
+				  .size = sizeof(u64)};
 
 	return ir_convert(checker, check_integer(checker, call->a),
 			  make_type(checker->compiler, type));
@@ -268,7 +271,7 @@ static const struct expr *check_len(struct checker *checker, const struct node *
 }
 
 static const struct function {
-	char name[12];
+	char name[16];
 	u8 least, most; /* arguments */
 	const struct expr *(*check)(struct checker *checker, const struct node *call);
 } functions[] = {
@@ -287,7 +290,8 @@ static const struct function {
 	{"kaddr", 1, 1, check_kaddr},
 	{"uaddr", 1, 1, check_uaddr},
 	{"cgroupid", 1, 1, check_cgroupid},
-	{"cgroup_path", 1, 1, check_cgroup_path},
+	{"cgroup_path", 1, 1, check_named_number},
+	{"syscall_name", 1, 1, check_named_number},
 	{"kptr", 1, 1, check_space},
 	{"uptr", 1, 1, check_space},
 	{"reg", 1, 1, check_reg},

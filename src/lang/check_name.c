@@ -112,6 +112,20 @@ static const struct expr *check_username(struct checker *checker, struct source_
 			  word_type(checker, VALUE_USER_NAME));
 }
 
+/* A recording holds only what was asked for, so all of it is the target. */
+static const struct expr *check_is_target(struct checker *checker, struct source_range range)
+{
+	const struct lang_options *options = checker->compiler->options;
+	const struct value_type *type = integer_type(sizeof(u32), false);
+
+	if (options->is_recorded || (!options->has_command && !options->target_pid))
+		return ir_constant(checker, range, s64_type(), true);
+	return ir_binary(
+		checker, OP_EQUAL, s64_type(), ir_builtin(checker, range, BUILTIN_PID, type),
+		options->has_command ? ir_builtin(checker, range, BUILTIN_COMMAND_PID, type)
+				     : ir_constant(checker, range, type, options->target_pid));
+}
+
 static const struct expr *check_caller(struct checker *checker, struct source_range range)
 {
 	/* A recorded sample says which space its address is in. */
@@ -168,7 +182,7 @@ static const struct other_builtin {
 	{"probe", check_probe},		{"func", check_func},
 	{"args", check_all_arguments},	{"vars", check_bare_args},
 	{"data", check_all_arguments},	{"regs", check_bare_args},
-	{"retval", check_return_value},
+	{"retval", check_return_value}, {"is_target", check_is_target},
 };
 
 static bool is_numbered(const char *name, const char *prefix, u64 *number)

@@ -25,6 +25,7 @@ enum value_kind {
 	VALUE_TIMESTAMP,    /* struct timestamp_value */
 	VALUE_USER_NAME,    /* a u64 uid */
 	VALUE_CGROUP_PATH,  /* a u64 cgroup id */
+	VALUE_SYSCALL,	    /* a u64 number */
 	VALUE_RECORD,	    /* a tracepoint's, laid out as a buffer, to be shown by its print fmt */
 	VALUE_STRING_LIST,  /* a u64 count, then strings back to back; only in join()'s record */
 };
@@ -123,6 +124,7 @@ static inline bool value_is_word(const struct value_type *type)
 	case VALUE_USER_STACK:
 	case VALUE_USER_NAME:
 	case VALUE_CGROUP_PATH:
+	case VALUE_SYSCALL:
 		return true;
 	default:
 		return false;

@@ -223,6 +223,7 @@ static void out_description(struct out *out, const struct value_type *type)
 		[VALUE_TIMESTAMP] = "timestamp",
 		[VALUE_USER_NAME] = "user name",
 		[VALUE_CGROUP_PATH] = "cgroup path",
+		[VALUE_SYSCALL] = "system call name",
 		[VALUE_RECORD] = "fmt() text",
 		[VALUE_STRING_LIST] = "list of strings",
 	};

@@ -15,6 +15,7 @@ static struct sonde_error *compile(const struct trace_options *options, struct f
 	language.arch = HOST_ARCH;
 	language.has_btf = btf_is_available(finder->btf);
 	language.has_command = options->command;
+	language.target_pid = options->pid;
 	language.tells_sites_apart = has_cookies;
 	TRY(lang_compile(options->script_name, options->script, &language, &host, program));
 	return options->flames ? flames_begin(options->flames, *program) : NULL;

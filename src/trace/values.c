@@ -6,6 +6,7 @@
 #include "base/escape.h"
 #include "base/libc.h"
 #include "kernel/cgroup_path.h"
+#include "kernel/syscall_names.h"
 #include "trace/printer.h"
 #include "tracefmt/tracefmt.h"
 #include "types/types.h"
@@ -302,6 +303,16 @@ static void out_copied_object(struct out *out, const struct printer *printer,
 		   (struct object_style){is_json, printer->program->types.big_endian});
 }
 
+static void out_syscall(struct out *out, enum arch arch, u64 number)
+{
+	struct span name = syscall_name(arch, number);
+
+	if (name.length)
+		out_bytes(out, name.text, name.length);
+	else
+		out_printf(out, "syscall_%" PRId64, (s64)number);
+}
+
 static void out_named(struct out *out, const struct namer *namer, enum value_kind kind,
 		      const u8 *data)
 {
@@ -397,6 +408,9 @@ void out_value(struct out *out, struct printer *printer, const struct value_type
 		break;
 	case VALUE_USER_NAME:
 		out_cached_name(out, printer, &printer->user_names, load_u64(data), find_user_name);
+		break;
+	case VALUE_SYSCALL:
+		out_syscall(out, printer->program->arch, load_u64(data));
 		break;
 	case VALUE_CGROUP_PATH:
 		out_cached_name(out, printer, &printer->cgroup_paths, load_u64(data),

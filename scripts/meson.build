@@ -1,0 +1,22 @@
+# Built into the program, in the order in which it lists them.
+cli_sources += custom_target('shipped_scripts', output: 'shipped_scripts.c', capture: true,
+  command: [embed, 'shipped_scripts', '@INPUT@'], input: files(
+    'allocations.bt',
+    'block-io.bt',
+    'cpu-stacks.bt',
+    'file-opens.bt',
+    'interrupts.bt',
+    'io-sizes.bt',
+    'kernel-lock-waits.bt',
+    'lock-waits.bt',
+    'off-cpu-stacks.bt',
+    'page-faults.bt',
+    'process-lives.bt',
+    'runqueue-latency.bt',
+    'signals.bt',
+    'slow-syscalls.bt',
+    'syscall-errors.bt',
+    'syscall-latency.bt',
+    'tcp-connects.bt',
+    'wakeups.bt',
+  ))

@@ -1,0 +1,11 @@
+/* The scripts of scripts/, which are built into the program. */
+#pragma once
+
+#include "base/out.h"
+#include "base/text.h"
+
+/* The name may end in ".bt". The error suggests another. */
+MUST_USE struct sonde_error *find_shipped_script(const char *name, struct span *text);
+
+/* A line for each, with its name and what it shows. */
+void list_shipped_scripts(struct out *out);
