@@ -1,22 +1,8 @@
-/*
- * The arguments of a USDT probe. Its note gives each as SIZE@OPERAND, where a negative size means
- * signed and the operand is in the assembler's syntax:
- *
- *   x86     $5   %edi   -8(%rbp)   16(%rax,%rcx,8)
- *   arm     5 or #5   x0   [sp, 12]   [x0, x1]
- *   riscv   5   a0   -8(s0)
- */
+/* The arguments of a USDT probe, which its note gives as operands. */
 #include <ctype.h>
 
 #include "lang/checker.h"
 #include "object/sdt.h"
-
-struct operand_reader {
-	struct checker *checker;
-	struct source_range range;
-	struct span rest;
-	bool failed;
-};
 
 static bool find_argument(const char *arguments, u32 number, struct span *found)
 {
@@ -26,108 +12,74 @@ static bool find_argument(const char *arguments, u32 number, struct span *found)
 	return false;
 }
 
-static bool skip(struct operand_reader *reader, char character)
+/* PowerPC's assembler may name a register by its number alone. */
+static const struct expr *register_value(struct checker *checker, struct source_range range,
+					 struct span name)
 {
-	reader->rest = span_trim(reader->rest);
-	if (!reader->rest.length || reader->rest.text[0] != character)
-		return false;
-	reader->rest = (struct span){reader->rest.text + 1, reader->rest.length - 1};
-	return true;
+	const char *text = arena_printf(&checker->program->arena, "%s%.*s",
+					isdigit((u8)*name.text) ? "r" : "", SPAN_ARGS(name));
+
+	if (!allocated(checker->compiler, text))
+		return &invalid_expr;
+	return ir_convert(checker, check_register(checker, range, text), u64_type());
 }
 
-/* term = ["$" | "#"] NUMBER | ["%"] REGISTER */
-static const struct expr *read_term(struct operand_reader *reader)
+static const struct expr *symbol_address(struct checker *checker, struct source_range range,
+					 struct span name)
 {
-	struct checker *checker = reader->checker;
-	u64 value;
+	const struct lang_host *host = checker->compiler->host;
+	u64 address = 0, size = 0;
 
-	if (!skip(reader, '$') && !skip(reader, '#'))
-		skip(reader, '%');
-
-	struct span word = {reader->rest.text, 0};
-
-	while (word.length < reader->rest.length &&
-	       (isalnum((u8)word.text[word.length]) || (!word.length && word.text[0] == '-')))
-		word.length++;
-	reader->rest = (struct span){word.text + word.length, reader->rest.length - word.length};
-	if (parse_integer(word, &value))
-		return ir_constant(checker, reader->range, u64_type(), value);
-	/* An operand relative to rip names a symbol, and not an offset from the probe. */
-	reader->failed |= !word.length || span_is(word, "rip");
-	return ir_convert(
-		checker,
-		check_register(checker, reader->range, compiler_string(checker->compiler, word)),
-		u64_type());
+	if (!host->user_address)
+		return reject(checker, range, "the address of %.*s is not known", SPAN_ARGS(name));
+	if (!succeeds_at(checker->compiler, range,
+			 host->user_address(host->context, current_site(checker),
+					    compiler_string(checker->compiler, name), &address,
+					    &size)))
+		return &invalid_expr;
+	return runtime_address(checker, range, address);
 }
 
-/* sum = [term] ["," term ["," scale]] CLOSE */
-static const struct expr *read_sum(struct operand_reader *reader, char close)
+static const struct expr *sum_of(struct checker *checker, struct source_range range,
+				 const struct sdt_operand *operand)
 {
-	struct checker *checker = reader->checker;
-	bool has_base = !reader->rest.length || reader->rest.text[0] != ',';
-	const struct expr *sum =
-		has_base ? read_term(reader) : ir_constant(checker, reader->range, u64_type(), 0);
+	const struct expr *parts[3];
+	size_t count = 0;
 
-	if (skip(reader, ',')) {
-		const struct expr *index = read_term(reader);
-
-		if (skip(reader, ',')) {
-			const struct expr *scale = read_term(reader);
-
-			reader->failed |= scale->kind != EXPR_CONSTANT;
-			index = ir_binary(checker, OP_MULTIPLY, u64_type(), index, scale);
-		}
-		sum = ir_binary(checker, OP_ADD, u64_type(), sum, index);
-	}
-	reader->failed |= !skip(reader, close);
-	return sum;
-}
-
-static const struct expr *read_operand(struct operand_reader *reader, const struct type *type)
-{
-	struct checker *checker = reader->checker;
-	struct place place = {.space = SPACE_USER};
-
-	if (skip(reader, '[')) {
-		place.address = read_sum(reader, ']');
-	} else if (skip(reader, '(')) {
-		place.address = read_sum(reader, ')');
-	} else {
-		const struct expr *term = read_term(reader);
-
-		if (!skip(reader, '('))
-			return ir_convert(checker, term, scalar_type(checker, reader->range, type));
-		reader->failed |= term->kind != EXPR_CONSTANT;
-		place.address = ir_binary_with(checker, OP_ADD, read_sum(reader, ')'), term->value);
-	}
-	return ir_load(checker, reader->range, place, type);
+	if (operand->base.length)
+		parts[count++] = register_value(checker, range, operand->base);
+	if (operand->index.length)
+		parts[count++] = ir_binary_with(checker, OP_MULTIPLY,
+						register_value(checker, range, operand->index),
+						operand->scale);
+	if (operand->symbol.length)
+		parts[count++] = symbol_address(checker, range, operand->symbol);
+	if (!count)
+		return ir_constant(checker, range, u64_type(), operand->offset);
+	while (--count)
+		parts[0] = ir_binary(checker, OP_ADD, u64_type(), parts[0], parts[count]);
+	return ir_binary_with(checker, OP_ADD, parts[0], operand->offset);
 }
 
 const struct expr *check_usdt_argument(struct checker *checker, struct source_range range,
 				       u32 number)
 {
 	const struct site *site = current_site(checker);
+	struct sdt_operand operand;
 	struct span text;
 
 	if (!find_argument(site->usdt_arguments ?: "", number, &text))
 		return reject(checker, range, "%s has no argument %u", site->name, number);
-
-	struct operand_reader reader = {checker, range, text, false};
-	const struct type *type = type_integer(word_size(checker->compiler), true);
-
-	if (memchr(text.text, '@', text.length)) {
-		bool is_signed = skip(&reader, '-');
-		const struct expr *size = read_term(&reader);
-
-		type = size->kind == EXPR_CONSTANT && skip(&reader, '@')
-			       ? type_integer(size->value, is_signed)
-			       : NULL;
-	}
-
-	const struct expr *value = type ? read_operand(&reader, type) : &invalid_expr;
-
-	if (!type || reader.failed || reader.rest.length)
+	if (!sdt_parse_operand(text, checker->program->arch, &operand))
 		return reject(checker, range, "cannot read the argument %.*s of %s",
 			      SPAN_ARGS(text), site->name);
-	return value;
+
+	bool has_size = memchr(text.text, '@', text.length);
+	const struct type *type = type_integer(operand.size, operand.is_signed || !has_size);
+	const struct expr *sum = sum_of(checker, range, &operand);
+
+	if (operand.is_in_memory)
+		return ir_load(checker, range, (struct place){.address = sum, .space = SPACE_USER},
+			       type);
+	return ir_convert(checker, sum, scalar_type(checker, range, type));
 }

@@ -627,6 +627,50 @@ TEST(the_vdso_is_found_by_its_id)
 	assert_int_equal(errno_of_find(&search, &query), ENOENT);
 }
 
+static void marker_operands_of_each_assembler(UNUSED void **state)
+{
+	static const struct {
+		enum arch arch;
+		const char *text;
+		const char *parts; /* "SIZE [*](BASE INDEX SCALE SYMBOL OFFSET)"; NULL if refused */
+	} cases[] = {
+		{ARCH_X86_64, "-4@$-5", "-4 (  1  -5)"},
+		{ARCH_X86_64, "%edi", "8 (edi  1  0)"},
+		{ARCH_X86_64, "8@-0x10(%rax,%rcx,8)", "8 *(rax rcx 8  -16)"},
+		{ARCH_X86_64, "2@table(,%rdi,2)", "2 *( rdi 2 table 0)"},
+		{ARCH_X86_64, "4@8+name-4(%rip)", "4 *(  1 name 4)"},
+		{ARCH_X86_64, "8@$name", "8 (  1 name 0)"},
+		{ARCH_I386, "name+4", "4 *(  1 name 4)"},
+		{ARCH_ARM64, "8@[sp, 16]", "8 *(sp  1  16)"},
+		{ARCH_ARM64, "1@[x0, x1, lsl 3]", "1 *(x0 x1 8  0)"},
+		{ARCH_ARM, "4@[fp, #-8]", "4 *(fp  1  -8)"},
+		{ARCH_ARM, "4@#5", "4 (  1  5)"},
+		{ARCH_RISCV64, "8@-8(s0)", "8 *(s0  1  -8)"},
+		{ARCH_PPC64, "8@9", "8 (9  1  0)"},
+		{ARCH_X86_64, "8@16(%rip)", NULL},
+		{ARCH_X86_64, "3@%rax", NULL},
+		{ARCH_X86_64, "8@a+b(%rax)", NULL},
+		{ARCH_X86_64, "8@%fs:16", NULL},
+		{ARCH_ARM64, "8@[x0", NULL},
+		{ARCH_ARM64, "8@", NULL},
+	};
+	struct sdt_operand is;
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		assert_int_equal(sdt_parse_operand(span_of(cases[i].text), cases[i].arch, &is),
+				 cases[i].parts != NULL);
+		if (!cases[i].parts)
+			continue;
+
+		AUTO_FREE char *parts = text_printf(
+			"%s%u %s(%.*s %.*s %d %.*s %d)", is.is_signed ? "-" : "", is.size,
+			is.is_in_memory ? "*" : "", SPAN_ARGS(is.base), SPAN_ARGS(is.index),
+			(int)is.scale, SPAN_ARGS(is.symbol), (int)is.offset);
+
+		assert_string_equal(parts, cases[i].parts);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -645,6 +689,7 @@ int main(void)
 		cmocka_unit_test(only_the_recorded_build_is_found),
 		cmocka_unit_test(inode_and_time_stand_in_for_a_build_id),
 		cmocka_unit_test(the_vdso_is_found_by_its_id),
+		cmocka_unit_test(marker_operands_of_each_assembler),
 	};
 
 	return cmocka_run_group_tests(tests, enter_directory, remove_directory);
