@@ -261,8 +261,8 @@ static const char *input_conflict(const struct flags *flags, int count, char **o
 
 	if (!session->path)
 		return session->filter.times.count || session->inlines || search->symfs ||
-				       search->vmlinux || search->kallsyms
-			       ? "--time, --inline, --symfs, --vmlinux and --kallsyms need -i"
+				       search->kallsyms
+			       ? "--time, --inline, --symfs and --kallsyms need -i"
 			       : NULL;
 	if (flags->command || flags->options.pid || flags->dumps)
 		return "-c, -p and -d cannot be used with -i";
@@ -309,6 +309,7 @@ static int run_flags(struct flags *flags, int count, char **operands)
 	if (command && (!command[0] || !command[0][0]))
 		return cli_usage_error(&trace_command, "the command of -c is empty");
 	flags->options.command = command;
+	flags->options.vmlinux = flags->input->session.machine.search.vmlinux;
 	flags->options.language.warnings = flags->hides_warnings ? NULL : &cli_warnings;
 	error = run_with_output(flags, flags->options, count, operands, &status);
 	return finish_script(error, status);

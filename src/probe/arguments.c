@@ -260,12 +260,10 @@ static int compare_lines(const void *left, const void *right)
 	return COMPARE(*(const u32 *)left, *(const u32 *)right);
 }
 
-/* Appends the lines of the site's own copy at which the expression can be fetched. */
-static struct sonde_error *offer_lines(struct probe_target *target, const struct omission *omission,
-				       struct out *out)
+struct sonde_error *offer_lines(struct probe_target *target, const struct probe_site *origin,
+				const char *expression, bool can_compute, struct out *out)
 {
-	const struct probe_site *origin = &omission->first_site;
-	const struct probe_argument argument = {.expression = omission->expression};
+	const struct probe_argument argument = {.expression = expression};
 	AUTO_VEC probe_site_list sites = {0};
 	AUTO_VEC VEC(u32) lines = {0};
 	const char *function;
@@ -278,7 +276,8 @@ static struct sonde_error *offer_lines(struct probe_target *target, const struct
 		struct probe_value value;
 		struct fetch fetch;
 		struct sonde_error *error =
-			fetch_expression(target, site, &argument, &value, &fetch);
+			can_compute ? probe_value_of(target, site, expression, &value)
+				    : fetch_expression(target, site, &argument, &value, &fetch);
 		u32 line;
 
 		if (!error && site_relative_line(target, site, &line))
@@ -302,7 +301,8 @@ static struct sonde_error *refuse(struct argument_writer *writer, const struct o
 {
 	CLEANUP(out_deinit) struct out lines = {0};
 
-	TRY(offer_lines(writer->target, omission, &lines));
+	TRY(offer_lines(writer->target, &omission->first_site, omission->expression, false,
+			&lines));
 	return error_new("'%s' at %s: %s%s", omission->expression, writer->request->point.text,
 			 omission->reason, out_text(&lines) ?: "");
 }

@@ -36,5 +36,13 @@ MUST_USE struct sonde_error *arguments_write(struct argument_writer *writer,
 MUST_USE struct sonde_error *arguments_report(struct argument_writer *writer, size_t site_count);
 void argument_writer_deinit(struct argument_writer *writer);
 
+/*
+ * Appends the lines of the site's own copy at which an expression can be fetched: by a probe event
+ * or, if `can_compute`, by a script.
+ */
+MUST_USE struct sonde_error *offer_lines(struct probe_target *target,
+					 const struct probe_site *origin, const char *expression,
+					 bool can_compute, struct out *out);
+
 /* "work+12", in the target's arena. NULL without memory. */
 const char *site_label(struct probe_target *target, const struct probe_site *site);

@@ -176,7 +176,7 @@ struct sonde_error *target_lacks_dwarf(const struct probe_target *target, const 
 	return error_new(
 		"%s needs debug information, and %s has none: %s", what, target->name,
 		target->is_kernel
-			? "install the kernel's debug package, or name a file with -k or -m"
+			? "install the kernel's debug package, or name a file with --vmlinux"
 			: "build it with -g, or install its debug package");
 }
 

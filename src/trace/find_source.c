@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "probe/arguments.h"
 #include "probe/probe.h"
 #include "trace/finder.h"
 
@@ -202,6 +203,51 @@ static struct sonde_error *describe_known_site(const struct site_search *search,
 	return describe_site(search, site, file, (struct source_site){target, .site = *here.items});
 }
 
+static bool has_site_at(const struct site_list *sites, size_t first, u64 address)
+{
+	for (size_t i = first; i < sites->count; i++)
+		if (sites->items[i].address == address)
+			return true;
+	return false;
+}
+
+/* Calls of f may go to clones such as f.isra.0, and then return from those. */
+static struct sonde_error *add_returns_of_clones(const struct site_search *search,
+						 const struct probed_file *file, size_t first)
+{
+	const char *name = search->spec->name;
+	struct probe_point point = {POINT_ENTRY, name, .function = name};
+	AUTO_VEC probe_site_list entries = {0}, returns = {0};
+	struct probe_target *target;
+
+	TRY(finder_target(search->finder, file->path, NULL, &target));
+
+	struct sonde_error *unknown = probe_sites_find(target, &point, &entries);
+
+	sonde_error_free(unknown);
+	if (unknown)
+		return NULL;
+	point.kind = POINT_RETURN;
+
+	struct sonde_error *error = probe_sites_find(target, &point, &returns);
+
+	if (error && search->sites->count == first)
+		return error;
+	sonde_error_free(error);
+	vec_foreach(found, &returns) {
+		if (has_site_at(search->sites, first, found->address))
+			continue;
+		TRY(check_probe_address(search, file, found->symbol, found->address));
+
+		struct site *site = add_site(search, "%s:%s", file->name, name);
+
+		TRY_ALLOC(site);
+		TRY(probe_site_name(target, found, &site->function));
+		TRY(place_in_file(search, site, file, found->address));
+	}
+	return NULL;
+}
+
 struct sonde_error *add_what_dwarf_knows(const struct site_search *search,
 					 const struct probed_file *file, size_t first)
 {
@@ -210,6 +256,8 @@ struct sonde_error *add_what_dwarf_knows(const struct site_search *search,
 	AUTO_VEC probe_site_list found = {0};
 	struct probe_target *target;
 
+	if (spec->kind == PROBE_URETPROBE && covers_copies)
+		return add_returns_of_clones(search, file, first);
 	if (spec->kind != PROBE_UPROBE || (!covers_copies && !spec->wants_variables))
 		return NULL;
 	TRY(finder_target(search->finder, file->path, NULL, &target));
@@ -230,13 +278,30 @@ struct sonde_error *add_what_dwarf_knows(const struct site_search *search,
 	return NULL;
 }
 
+static struct sonde_error *with_other_lines(const struct source_site *source, const char *path,
+					    struct sonde_error *absence)
+{
+	CLEANUP(out_deinit) struct out lines = {0};
+
+	sonde_error_free(offer_lines(source->target, &source->site, path, true, &lines));
+
+	struct sonde_error *error = error_with_errno(ENODATA, "%s%s", sonde_error_message(absence),
+						     out_text(&lines) ?: "");
+
+	sonde_error_free(absence);
+	return error;
+}
+
 struct sonde_error *source_value(UNUSED void *context, const struct site *site, const char *path,
 				 struct site_value *value)
 {
 	struct source_site *source = attachment_of(site)->source;
 	struct probe_value found;
+	struct sonde_error *error = probe_value_of(source->target, &source->site, path, &found);
 
-	TRY(probe_value_of(source->target, &source->site, path, &found));
+	if (error)
+		return sonde_error_errno(error) == ENODATA ? with_other_lines(source, path, error)
+							   : error;
 	if (found.needs_prologue)
 		return error_with_errno(ENODATA, "it is not in its place until after the prologue");
 	*value = (struct site_value){found.type, found.term, found.address};

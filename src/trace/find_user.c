@@ -49,13 +49,9 @@ struct sonde_error *place_in_file(const struct site_search *search, struct site 
 	return NULL;
 }
 
-/*
- * A breakpoint inside an instruction, or a return probe off the entry, would corrupt
- * the process.
- */
-static struct sonde_error *check_address(const struct site_search *search,
-					 const struct probed_file *file,
-					 const struct symbol *function, u64 address)
+struct sonde_error *check_probe_address(const struct site_search *search,
+					const struct probed_file *file,
+					const struct symbol *function, u64 address)
 {
 	const struct object *object = binary_object(file->binary);
 
@@ -89,7 +85,7 @@ static struct sonde_error *add_address(const struct site_search *search,
 {
 	u64 address = search->spec->offset;
 
-	TRY(check_address(search, file, symbols_at(symbols, address), address));
+	TRY(check_probe_address(search, file, symbols_at(symbols, address), address));
 
 	struct site *site = add_site(search, "%s:%#" PRIx64, file->name, address);
 
@@ -113,7 +109,7 @@ static struct sonde_error *add_function(struct user_search *user, const struct p
 	TRY_ALLOC(id != INTERNER_NONE);
 	if (id < known)
 		return NULL;
-	TRY(check_address(search, file, symbol, symbol->start + offset));
+	TRY(check_probe_address(search, file, symbol, symbol->start + offset));
 	if (!offset && !search->finder->is_listing)
 		warn_if_entry_is_loop(binary_object(file->binary), symbol,
 				      search->finder->warnings);

@@ -53,7 +53,7 @@ struct sonde_error *finder_init(struct finder *finder, const struct trace_option
 		.command = options->command ? options->command[0] : NULL,
 		.allows_unsafe = options->language.allows_unsafe,
 		.warnings = options->language.warnings,
-		.search.warnings = options->language.warnings,
+		.search = {.vmlinux = options->vmlinux, .warnings = options->language.warnings},
 	};
 	if (options->btf_file)
 		TRY(file_map(options->btf_file, &finder->btf_contents));

@@ -102,6 +102,12 @@ typedef struct sonde_error *file_visitor(const struct site_search *search,
 MUST_USE struct sonde_error *visit_probed_files(const struct site_search *search,
 						const char *target, file_visitor *visit);
 
+/* A breakpoint inside an instruction, or a return probe off the entry, would corrupt the process.
+ */
+MUST_USE struct sonde_error *check_probe_address(const struct site_search *search,
+						 const struct probed_file *file,
+						 const struct symbol *function, u64 address);
+
 /* Puts a site at an address, as linked, in a file. */
 MUST_USE struct sonde_error *place_in_file(const struct site_search *search, struct site *site,
 					   const struct probed_file *file, u64 address);

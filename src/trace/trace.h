@@ -68,6 +68,7 @@ struct trace_options {
 	/* Unless NULL, these get the verifier's log and a description of the compiled script. */
 	struct out *verifier_log, *dump;
 
+	const char *vmlinux;  /* or NULL, to look in the usual places */
 	const char *btf_file; /* or NULL */
 	u32 max_probes;	      /* that are attached one at a time; 0 for the default */
 	unsigned unused_features;

@@ -1,7 +1,7 @@
 """Scripts on source lines and variables, and fmt(). The right values are gdb's."""
 import pytest
 
-from support import needs_root, sonde, workload
+from support import WORKLOADS, need, needs_root, run, sonde, workload
 
 pytestmark = needs_root
 OPTIMISED = ("-O2", "-g")
@@ -49,6 +49,34 @@ def test_values(source, flags, probe, values, lines):
     assert printed(workload(f"probe/{source}", *flags), probe, values) == lines
 
 
+@pytest.mark.parametrize("compiler, flags", [
+    ("clang", ["-gdwarf-5"]), ("clang", ["-gsplit-dwarf"]), ("gcc", ["-gsplit-dwarf"]),
+])
+def test_other_forms_of_debug_information(compiler, flags):
+    run(need(compiler), *OPTIMISED, *flags, WORKLOADS / "probe/plain.c", "-o", "plain")
+    assert printed("./plain", "work:3", "vars.acc") == ["42"]
+
+
+def test_a_return_probe_covers_clones():
+    def returns(source, name, status=0):
+        program = workload(f"probe/{source}")
+        return sonde("trace", "-q", "-c", program, "-e",
+                     f"uretprobe:{program}:{name} {{ print((int32)retval); }}", status=status)
+
+    assert returns("clones.c", "sum").stdout.split() == ["7"]
+    assert returns("clones.c", "mul").stdout.split() == ["35", "42"]
+    assert returns("clones.c", "guard").stdout.split() == ["2", "-1"]
+    assert "scale exists only inlined" in returns("inline-multi.c", "scale", status=1).stderr
+
+
+@pytest.mark.parametrize("flags", [["-O2", "-fpie", "-pie"], ["-O2", "-fno-pie", "-no-pie"]])
+def test_marker_operands_of_every_form(flags):
+    program = workload("operands.c", *flags)
+    result = sonde("trace", "-q", "-c", program, "-e",
+                   f"usdt:{program}:forms {{ print((arg0, arg1, arg2, arg3, str(arg4))); }}")
+    assert result.stdout.strip() == "(-5, 17, 30, -20, text)"
+
+
 def test_the_programs_own_types():
     assert printed(workload("requests.c"), "serve",
                    "str(((struct request *)arg0)->path), ((request_t *)arg0)->method == POST, "
@@ -60,7 +88,7 @@ def test_the_programs_own_types():
 
 
 @pytest.mark.parametrize("source, probe, value, message", [
-    ("locations.c", "work:5", "vars.a", "cannot read a: it is unavailable here"),
+    ("locations.c", "work:5", "vars.a", "a: it is unavailable here; it can be fetched at work:0"),
     ("clones.c", "sum", "args.p->a", "this clone of the function is not passed it"),
     ("locations.c", "work:5", "args.next", "write vars.next"),
     ("locations.c", "work:5", "vars.kpet", "kept"),
@@ -88,17 +116,18 @@ def test_without_debug_information():
 
 def test_listing_shows_what_a_site_offers():
     lines = sonde("trace", "-lv", f"uprobe:{workload('probe/locations.c')}:work:5").stdout
-    assert "long int args.a (it is unavailable here)\n" in lines and "long int vars.next\n" in lines
+    assert "long int args.a (it is unavailable here; it can be fetched at work:0" in lines
+    assert "long int vars.next\n" in lines
 
 
 def test_fmt_and_a_probe_with_no_body():
-    def run(script):
+    def output(script):
         return sonde("trace", "-q", "-c", "/bin/true", "-e", script).stdout.strip()
 
     probe = "tracepoint:sched:sched_process_exec"
-    filename, pid, old_pid = run(f"{probe} /pid == cpid/").split()
+    filename, pid, old_pid = output(f"{probe} /pid == cpid/").split()
     assert filename == "filename=/bin/true" and old_pid == f"old_{pid}"
-    assert run(f"{probe}* /pid == cpid/").startswith(f"{probe}: filename=/bin/true pid=")
-    assert run(f"{probe} /pid == cpid/ {{ $all = args; print($all.filename); }}") == "/bin/true"
-    assert "@[sys_close -> 0x0]: " in run("t:syscalls:sys_exit_close /pid == cpid/ "
+    assert output(f"{probe}* /pid == cpid/").startswith(f"{probe}: filename=/bin/true pid=")
+    assert output(f"{probe} /pid == cpid/ {{ $all = args; print($all.filename); }}") == "/bin/true"
+    assert "@[sys_close -> 0x0]: " in output("t:syscalls:sys_exit_close /pid == cpid/ "
                                           "{ @[fmt(args)] = count(); }")
