@@ -1,6 +1,5 @@
 /* The trials for what turns addresses into names, lines and instructions. They use no network. */
 #include <errno.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <libgen.h>
 
@@ -87,8 +86,17 @@ static struct finding judge_debug_info(struct doctor *doctor, struct sonde_error
 /* The one in this process; a static sonde takes the first in the usual places. NULL for none. */
 static const char *find_libc(struct doctor *doctor)
 {
+	static const char *const usual_places[] = {
+		"/lib/x86_64-linux-gnu/libc.so.6",
+		"/lib/aarch64-linux-gnu/libc.so.6",
+		"/lib/arm-linux-gnueabihf/libc.so.6",
+		"/lib64/libc.so.6",
+		"/lib/libc.so.6",
+		"/lib/ld-musl-x86_64.so.1",
+		"/lib/ld-musl-aarch64.so.1",
+		"/lib/ld-musl-armhf.so.1",
+	};
 	CLEANUP(out_deinit) struct out maps = {0};
-	CLEANUP(globfree) glob_t found = {0};
 	struct proc_mapping mapping;
 
 	sonde_error_free(proc_read_maps(getpid(), &maps));
@@ -96,10 +104,10 @@ static const char *find_libc(struct doctor *doctor)
 		if (mapping.path.length &&
 		    memmem(mapping.path.text, mapping.path.length, "/libc.so", strlen("/libc.so")))
 			return doctor_text(doctor, "%.*s", SPAN_ARGS(mapping.path));
-	if (glob("{/lib64/libc.so.6,/lib/*64*/libc.so.6,/lib/*/libc.so.6,/lib/libc.so.*,/lib/ld-musl-*}",
-		 GLOB_BRACE, NULL, &found))
-		return NULL;
-	return doctor_text(doctor, "%s", found.gl_pathv[0]);
+	for (size_t i = 0; i < ARRAY_LEN(usual_places); i++)
+		if (!access(usual_places[i], R_OK))
+			return usual_places[i];
+	return NULL;
 }
 
 struct finding try_libc_debug_info(struct doctor *doctor)

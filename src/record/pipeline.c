@@ -22,7 +22,8 @@ static bool follows_tasks(const struct pipeline *pipeline)
 	return pipeline->unwinds || pipeline->options->switching.is_on;
 }
 
-static struct record record_at(const struct pipeline *pipeline, const void *data)
+__attribute__((nonnull)) static struct record record_at(const struct pipeline *pipeline,
+							const void *data)
 {
 	struct record record;
 

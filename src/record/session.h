@@ -27,7 +27,7 @@ struct session {
 	int niceness;	     /* to go back to */
 	struct batch *batch; /* the one being filled */
 
-	/* The pipeline's thread's, from the first batch until it has finished. */
+	/* The pipeline's thread's, once the recording has started and until it has finished. */
 	struct output output;
 	struct out tracing_data; /* read once: a probe may be deleted meanwhile */
 	struct known_modules modules;

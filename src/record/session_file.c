@@ -164,6 +164,11 @@ static struct sonde_error *after_batch(void *context, const struct batch *batch)
 
 	if (max_size && session->closed.size + writer->size >= max_size)
 		session->pipeline.wants_to_stop = true;
+	/* The first batch only describes the tasks, and the command may yet fail to start. */
+	if (!session->pipeline.previous) {
+		session->opening_size = writer->size;
+		return NULL;
+	}
 	if (session->pipeline.wants_to_stop || batch->is_last ||
 	    !(batch->ends_piece || piece_is_full(session)))
 		return NULL;

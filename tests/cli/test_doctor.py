@@ -1,4 +1,4 @@
-"""sonde doctor on this machine. tests/guest/test_doctor.py has other kernels, users and settings."""
+"""sonde doctor on this machine. The guest tests have other kernels, users and settings."""
 import json
 import os
 import re

@@ -131,6 +131,35 @@ ctypes.CFUNCTYPE(None)(address)()
         perf_map.unlink()
 
 
+def mapped_processes(piece):
+    text = sonde("script", "-i", piece, "--show-mmap-events").stdout
+    return set(re.findall(r"MMAP2 (\d+)/", text))
+
+
+def test_processes_whose_end_was_never_reported_are_let_go():
+    """Without inheritance the kernel tells of a child's birth, and not of its death."""
+    script = "import os, sys\nfor _ in sys.stdin:\n os.fork() or os._exit(0); os.wait(); print()"
+    with recording("--switch-output", "--no-inherit",
+                   command=[sys.executable, "-uc", script]) as recorder:
+        for _ in range(5):
+            tell(recorder, "")
+        switch(recorder)
+        assert len(mapped_processes(switch(recorder))) == 6
+        wait_until(lambda: len(mapped_processes(switch(recorder))) == 1)
+
+
+def test_a_running_process_whose_description_passes_the_size():
+    with running(*ON_DEMAND, stdin=subprocess.PIPE) as target:
+        tell(target, 0)
+        with running(SONDE, "record", "-e", GETPPID, "--switch-output=1B", "-p",
+                     target.pid) as recorder:
+            wait_until(lambda: tell(target, 1000) and len(pieces()) > 1)
+            target.stdin.close()
+            assert recorder.wait() == 0
+    for piece in pieces()[:2]:
+        assert {line.split()[1][-7:] for line in lines_of(piece, "ip,sym", perf)} == {"getppid"}
+
+
 def test_only_its_own_oldest_pieces_are_deleted():
     others = [Path("perf.data"), Path("perf.data.old"), Path("perf.data.2001010100000000")]
     for other in others:
@@ -194,7 +223,7 @@ def test_timestamp_filename():
 
 
 def test_a_command_that_cannot_run_leaves_nothing():
-    sonde("record", "--switch-output", "./absent", status=127)
+    sonde("record", "--switch-output=1B", "./absent", status=127)
     assert not list(Path().glob("perf.data*"))
 
 

@@ -65,8 +65,8 @@ def examine(guest, names, prefix="", before="", **settings):
         {prefix} sh trials
     """, timeout=300)
     found = {each["name"]: each for each in json.loads(guest.run("cat", "found").stdout)["checks"]}
-    assert {name for name in found if found[name]["verdict"] == "ok"} == set(result.stdout.split()), \
-        (found, result.stderr)
+    passed = {name for name in found if found[name]["verdict"] == "ok"}
+    assert passed == set(result.stdout.split()), (found, result.stderr)
     return found
 
 
