@@ -79,6 +79,12 @@ def without_libc_start(facts: Callable[[Path], Counter[str]]) -> Callable[[Path]
 def compare(work: str, arguments: Command, path: Path, facts: Callable[[Path], Counter[str]],
             target: float, peer_runs: int = 3) -> harness.Cost:
     commands: list[Command] = [[tool, *arguments, "-i", path] for tool in (perf_6_12(), SONDE)]
+    return compare_commands(work, commands, facts, target, peer_runs)
+
+
+def compare_commands(work: str, commands: list[Command], facts: Callable[[Path], Counter[str]],
+                     target: float, peer_runs: int = 3) -> harness.Cost:
+    """The commands are perf's, then sonde's."""
     output, found, first_costs = Path("output.txt"), [], []
     for command in commands:
         first_costs.append(harness.measure_once(command, output))

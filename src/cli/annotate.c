@@ -132,6 +132,7 @@ static struct sonde_error *annotate(struct annotate_flags *flags)
 	CLEANUP(out_deinit) struct out out = out_to_fd(STDOUT_FILENO);
 	AUTO(session) struct session *session = NULL;
 	AUTO(profile) struct profile *profile = NULL;
+	struct profile_options needs = annotate_needs(&flags->input.session.filter);
 	AUTO(browser) struct browser *browser = NULL;
 
 	settle_options(flags);
@@ -139,8 +140,7 @@ static struct sonde_error *annotate(struct annotate_flags *flags)
 	if (browser)
 		return browse(flags, browser);
 	TRY(input_open(&flags->input, true, &session));
-	TRY(profile_create(session, &(struct profile_options){.ignores_code_filter = true},
-			   &profile));
+	TRY(profile_create(session, &needs, &profile));
 
 	const struct warning_sink *warnings = flags->input.session.machine.search.warnings;
 	struct sonde_error *error = check_samples(profile);

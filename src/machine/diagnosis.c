@@ -102,7 +102,7 @@ static const char *remedy_for(const struct dso *dso, const struct sonde_error *f
 static bool lacks_names(const struct session *session, struct dso *dso,
 			const struct sonde_error **failure)
 {
-	if (!__atomic_load_n(&dso->tried_names, __ATOMIC_ACQUIRE) || dso->kind == DSO_DATA)
+	if (!dso_has_loaded_names(dso) || dso->kind == DSO_DATA)
 		return false;
 	*failure = dso_failure(dso);
 	if (*failure)

@@ -97,6 +97,11 @@ void dso_load_names(struct dso *dso);
 /* If that has changed since it was read, which gives true. Its earlier symbols are then gone. */
 bool dso_reload_perf_map(struct dso *dso);
 
+static inline bool dso_has_loaded_names(const struct dso *dso)
+{
+	return __atomic_load_n(&dso->tried_names, __ATOMIC_ACQUIRE);
+}
+
 /* The table that dso_symbol_at() searches, or NULL. */
 const struct symbols *dso_symbols(struct dso *dso);
 

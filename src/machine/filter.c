@@ -200,12 +200,17 @@ static bool takes_function(const struct interner *symbols, struct machine *machi
 	       filter_takes_name(symbols, machine_function(machine, function)->raw_name);
 }
 
+bool filter_takes_dso(const struct sample_filter *filter, const struct dso *dso)
+{
+	return !interner_count(&filter->dsos) ||
+	       (dso && (filter_takes_name(&filter->dsos, dso->short_name) ||
+			filter_takes_name(&filter->dsos, dso->name)));
+}
+
 bool filter_takes_code(const struct sample_filter *filter, struct machine *machine,
 		       const struct dso *dso, u32 function)
 {
-	if (interner_count(&filter->dsos) &&
-	    !(dso && (filter_takes_name(&filter->dsos, dso->short_name) ||
-		      filter_takes_name(&filter->dsos, dso->name))))
+	if (!filter_takes_dso(filter, dso))
 		return false;
 	return !interner_count(&filter->symbols) ||
 	       takes_function(&filter->symbols, machine, function);

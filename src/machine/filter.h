@@ -60,5 +60,6 @@ static inline bool filter_names_code(const struct sample_filter *filter)
 }
 
 /* The dso may be NULL, and the function NO_FUNCTION. */
+bool filter_takes_dso(const struct sample_filter *filter, const struct dso *dso);
 bool filter_takes_code(const struct sample_filter *filter, struct machine *machine,
 		       const struct dso *dso, u32 function);

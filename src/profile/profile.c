@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include "base/workers.h"
+#include "profile/stand_ins.h"
 
 #define NO_CUT_LOCATION UINT32_MAX
 
@@ -9,18 +10,29 @@ enum {
 	ROW_HEAD_WORDS = sizeof(struct profile_row) / sizeof(u32)
 };
 
+enum interest {
+	INTEREST_UNKNOWN,
+	INTEREST_NONE,
+	INTEREST_SOME,
+};
+
 struct collector {
 	struct profile *profile;
 	struct profile_row *row; /* the one being made, at the end of the batch */
 	struct out label;
 	size_t unsettled_rows; /* the batch's last ones, which may hold promises */
 	struct weight_counter counter;
+	struct stand_ins stand_ins;
+	VEC(u8) interest_by_dso, interest_by_stand_in;
 };
 
 static void collector_deinit(struct collector *collector)
 {
 	out_deinit(&collector->label);
 	weight_counter_deinit(&collector->counter);
+	stand_ins_deinit(&collector->stand_ins);
+	vec_deinit(&collector->interest_by_dso);
+	vec_deinit(&collector->interest_by_stand_in);
 }
 
 static struct sonde_error *take_label(struct collector *collector)
@@ -79,6 +91,11 @@ static inline struct sonde_error *describe_sample(struct collector *collector,
 		memcpy(row->locations, session->stack.locations,
 		       row->depth * sizeof(*row->locations));
 	}
+	if (profile->options.merges_leaves) {
+		TRY(stand_ins_find(&collector->stand_ins, &row->leaf));
+		if (likely(row->leaf != NO_STAND_IN))
+			return NULL;
+	}
 	return machine_promise(session->machine, thread, sample_cpumode(sample), sample->ip, false,
 			       false, &row->leaf);
 }
@@ -133,6 +150,53 @@ static inline struct sonde_error *add_row(struct collector *collector, u64 perio
 	return weight_batch_is_full(batch) ? weight_counter_pass_on(&collector->counter) : NULL;
 }
 
+static struct sonde_error *find_interest_in_file(struct collector *collector,
+						 enum interest *interest)
+{
+	struct session *session = collector->profile->session;
+	const struct sample_filter *filter = &session->options->filter;
+	u64 offset;
+	const struct dso *dso =
+		interner_count(&filter->dsos) ? sampled_dso(session, &offset) : NULL;
+
+	*interest = INTEREST_SOME;
+	if (!dso)
+		return NULL;
+	TRY_ALLOC(vec_extend_to(&collector->interest_by_dso, dso->index + 1));
+
+	u8 *known = &collector->interest_by_dso.items[dso->index];
+
+	*interest = *known = *known
+				     ?: filter_takes_dso(filter, dso) ? INTEREST_SOME
+								      : INTEREST_NONE;
+	return NULL;
+}
+
+static struct sonde_error *find_interest(struct collector *collector, enum interest *interest)
+{
+	struct session *session = collector->profile->session;
+	u32 stand_in;
+
+	TRY(find_interest_in_file(collector, interest));
+	if (*interest == INTEREST_NONE || !interner_count(&session->options->filter.symbols))
+		return NULL;
+	TRY(stand_ins_find(&collector->stand_ins, &stand_in));
+	if (stand_in == NO_STAND_IN)
+		return NULL;
+	TRY_ALLOC(vec_extend_to(&collector->interest_by_stand_in, stand_in + 1));
+
+	const struct location *leaf = machine_location(session->machine, stand_in);
+	u8 *known = &collector->interest_by_stand_in.items[stand_in];
+
+	if (!*known)
+		*known = collector->profile->options.wants_leaf(session, leaf) ? INTEREST_SOME
+									       : INTEREST_NONE;
+	*interest = *known;
+	if (*interest == INTEREST_NONE && leaf->function == NO_FUNCTION)
+		leaf->dso->unnamed_samples++;
+	return NULL;
+}
+
 static inline struct sonde_error *add_sample(struct collector *collector,
 					     const struct sample *sample)
 {
@@ -142,7 +206,13 @@ static inline struct sonde_error *add_sample(struct collector *collector,
 	TRY(add_to_total(profile, sample->event->index, sample->period));
 	if (!filter_takes_thread(&session->options->filter, session->machine, session->thread))
 		return NULL;
+	if (profile->options.wants_leaf) {
+		enum interest interest;
 
+		TRY(find_interest(collector, &interest));
+		if (interest == INTEREST_NONE)
+			return NULL;
+	}
 	TRY(describe_sample(collector, sample));
 	return add_row(collector, sample->period);
 }
@@ -196,7 +266,8 @@ struct sonde_error *profile_read(struct profile *profile, enum profile_extent ex
 {
 	CLEANUP(collector_deinit)
 	struct collector collector = {.profile = profile,
-				      .counter = {&profile->rows, .sums = &profile->weights}};
+				      .counter = {&profile->rows, .sums = &profile->weights},
+				      .stand_ins.session = profile->session};
 	const struct stream_item *item = &profile->session->stream.item;
 
 	for (;;) {

@@ -6,6 +6,7 @@
  *   wall.h       running and waiting as one event
  *   recent.h     the latest samples of a recording that is still being made
  *   weights.h    how equal stacks are summed
+ *   stand_ins.h  one address for each function
  *   noise.h      whether a difference between two profiles is more than chance
  *   call_tree.h  chains of frames merged into a tree, as far as they weigh enough
  */
@@ -19,14 +20,22 @@
 typedef struct sonde_error *label_function(void *context, struct session *session,
 					   struct out *label);
 
+/*
+ * Whether samples in a function can matter. Those that cannot, and those in files that the filter
+ * drops, may then be left out of the rows, which saves most of the work on them.
+ */
+typedef bool leaf_test(struct session *session, const struct location *leaf);
+
 struct profile_options {
-	bool has_stacks;	  /* or else only the sampled address counts */
-	bool has_threads;	  /* or else pid and tid are 0, and threads of one name merge */
-	bool has_cpus;		  /* or else cpu is 0 */
-	bool has_lines;		  /* for every frame */
-	bool has_period_classes;  /* samples whose periods are far apart get separate rows */
+	bool has_stacks;	 /* or else only the sampled address counts */
+	bool has_threads;	 /* or else pid and tid are 0, and threads of one name merge */
+	bool has_cpus;		 /* or else cpu is 0 */
+	bool has_lines;		 /* for every frame */
+	bool has_period_classes; /* samples whose periods are far apart get separate rows */
+	bool merges_leaves; /* one address may stand for its function, or its file's unnamed code */
 	bool ignores_code_filter; /* the caller applies the filter's dsos and symbols itself */
 	bool is_wall;		  /* see wall.h; other events are left out */
+	leaf_test *wants_leaf;	  /* may be NULL */
 	label_function *label;	  /* may be NULL */
 	void *label_context;
 };

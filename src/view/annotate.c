@@ -12,23 +12,40 @@ static const struct location *leaf_of(const struct profile *profile, u32 row)
 	return machine_location(profile->session->machine, profile_row(profile, row)->leaf);
 }
 
+/* Those in files that the filter drops are left out: no listing leads from one file to another. */
+static struct sonde_error *place_samples(const struct profile *profile, struct placed_rows *samples)
+{
+	struct machine *machine = profile->session->machine;
+	const struct sample_filter *filter = &profile->session->options->filter;
+	AUTO_VEC VEC(bool) is_taken = {0};
+
+	vec_foreach(dso, &machine->dsos)
+		TRY_ALLOC(vec_push(&is_taken, filter_takes_dso(filter, *dso)));
+	for (u32 row = 0; row < profile_row_count(profile); row++) {
+		const struct location *leaf = leaf_of(profile, row);
+
+		if (leaf->dso && is_taken.items[leaf->dso->index])
+			TRY_ALLOC(vec_push(samples,
+					   (struct placed_row){leaf->offset, leaf->dso->index, row,
+							       leaf->function}));
+	}
+	return NULL;
+}
+
 static struct sonde_error *sort_samples(struct annotator *annotator)
 {
-	const struct profile *profile = annotator->profile;
+	AUTO_VEC struct placed_rows samples = {0};
 	AUTO_VEC VEC(struct keyed_item) order = {0};
 
-	for (u32 row = 0; row < profile_row_count(profile); row++)
-		if (leaf_of(profile, row)->dso)
-			TRY_ALLOC(vec_push(
-				&order, (struct keyed_item){leaf_of(profile, row)->offset, row}));
+	TRY(place_samples(annotator->profile, &samples));
+	for (u32 i = 0; i < samples.count; i++)
+		TRY_ALLOC(vec_push(&order, (struct keyed_item){samples.items[i].offset, i}));
 	TRY_ALLOC(radix_sort(order.items, order.count));
 	vec_foreach(entry, &order)
-		entry->key = leaf_of(profile, entry->item)->dso->index;
+		entry->key = samples.items[entry->item].dso;
 	TRY_ALLOC(radix_sort(order.items, order.count));
 	vec_foreach(entry, &order)
-		TRY_ALLOC(vec_push(&annotator->samples,
-				   (struct placed_row){leaf_of(profile, entry->item)->offset,
-						       entry->key, entry->item}));
+		TRY_ALLOC(vec_push(&annotator->samples, samples.items[entry->item]));
 	/* An end that is in no dso spares every walk a test. */
 	TRY_ALLOC(vec_push(&annotator->samples, (struct placed_row){.dso = UINT32_MAX}));
 	return NULL;
@@ -208,108 +225,131 @@ void annotation_deinit(struct annotation *annotation)
 	arena_deinit(&annotation->arena);
 }
 
-static int compare_places(const void *left, const void *right)
-{
-	const struct sampled_function *a = left, *b = right;
-
-	return COMPARE(a->place.dso->index, b->place.dso->index)
-		       ?: COMPARE(a->place.offset, b->place.offset);
-}
-
 static int compare_weights(const void *left, const void *right)
 {
 	const struct sampled_function *a = left, *b = right;
 
-	return COMPARE(b->weight.period, a->weight.period) ?: compare_places(a, b);
+	return COMPARE(b->weight.period, a->weight.period) ?: COMPARE(a->place.dso->index, b->place.dso->index) ?: COMPARE(a->place.offset, b->place.offset);
 }
 
-/* A function has come up once for each of its parts. */
-static void merge_parts(struct sampled_functions *functions)
+static bool is_asked_for(struct session *session, const struct location *leaf)
 {
-	struct sampled_function *list = functions->list.items;
-	size_t count = 0;
-
-	vec_sort(&functions->list, compare_places);
-	for (size_t at = 0; at < functions->list.count;) {
-		struct sampled_function whole = list[at];
-
-		while (++at < functions->list.count && !compare_places(&list[at], &whole)) {
-			weight_add(&whole.weight, list[at].weight);
-			whole.is_asked_for |= list[at].is_asked_for;
-		}
-		if (whole.is_asked_for)
-			list[count++] = whole;
-	}
-	functions->list.count = count;
-}
-
-bool annotate_is_asked_for(const struct profile *profile, u32 row)
-{
-	struct machine *machine = profile->session->machine;
-	const struct location *leaf = leaf_of(profile, row);
-	struct sample_filter filter = profile->session->options->filter;
+	struct sample_filter filter = session->options->filter;
 	const char *name = leaf->function == NO_FUNCTION
 				   ? ""
-				   : machine_function(machine, leaf->function)->raw_name;
+				   : machine_function(session->machine, leaf->function)->raw_name;
 	size_t length = hot_name_length(name);
 
 	if (length && interner_find(&filter.symbols, name, length) != INTERNER_NONE)
 		filter.symbols = (struct interner){0};
-	return filter_takes_code(&filter, machine, leaf->dso, leaf->function);
+	return filter_takes_code(&filter, session->machine, leaf->dso, leaf->function);
 }
 
-/* Adds the function that a row is in. *added is NULL if none is known. */
-static struct sonde_error *add_function(struct annotator *annotator, u32 row,
-					struct sampled_functions *functions,
-					struct sampled_function **added)
+bool annotate_is_asked_for(const struct profile *profile, u32 row)
 {
-	const struct location *leaf = leaf_of(annotator->profile, row);
+	return is_asked_for(profile->session, leaf_of(profile, row));
+}
+
+/* A cold part may be named after an alias of its function, so all of those are kept. */
+static bool may_be_listed(struct session *session, const struct location *leaf)
+{
+	return is_asked_for(session, leaf) ||
+	       (leaf->function != NO_FUNCTION &&
+		hot_name_length(machine_function(session->machine, leaf->function)->raw_name));
+}
+
+struct profile_options annotate_needs(const struct sample_filter *filter)
+{
+	bool names_cold_part = false;
+
+	vec_foreach(name, &filter->symbols.runs)
+		names_cold_part |= strstr((const char *)name->data, ".cold") != NULL;
+	return (struct profile_options){
+		.ignores_code_filter = true,
+		.wants_leaf = filter_names_code(filter) && !names_cold_part ? may_be_listed : NULL,
+	};
+}
+
+/* What a run of samples weighs in the request's first event. False if no event has any. */
+static bool weigh_run(const struct annotator *annotator, const struct annotate_request *request,
+		      struct code_place start, u64 size, struct weight *sum)
+{
+	bool has_samples = false;
+
+	for (const struct placed_row *at = annotator_samples_from(annotator, start);
+	     at->dso == start.dso->index && at->offset - start.offset < size; at++) {
+		size_t column = request_column(request, annotator->profile, at->row);
+
+		has_samples |= column < request->event_count;
+		if (!column)
+			weight_add(sum, annotator->profile->weights.items[at->row]);
+	}
+	return has_samples;
+}
+
+struct function_finder {
+	struct annotator *annotator;
+	const struct annotate_request *request;
+	struct sampled_functions *functions;
+	struct intmap starts; /* of those that were found in the current dso */
+};
+
+static void function_finder_deinit(struct function_finder *finder)
+{
+	intmap_deinit(&finder->starts);
+}
+
+static struct sonde_error *add_function_of(struct function_finder *finder, u32 row)
+{
+	struct code_place place = code_place_of(leaf_of(finder->annotator->profile, row));
 	struct function_code code;
+	struct weight weight = {0};
+	bool has_samples = false;
 
-	*added = NULL;
-	TRY(code_find(annotator, code_place_of(leaf), &code));
-	if (!code.part_count)
+	TRY(code_find(finder->annotator, place, &code));
+	if (!code.part_count) {
+		weigh_run(finder->annotator, finder->request, place, 1,
+			  &finder->functions->outside);
 		return NULL;
-	TRY_ALLOC(*added = vec_add(&functions->list));
-	(*added)->place = (struct code_place){leaf->dso, code.parts[0].offset};
-	(*added)->is_asked_for = annotate_is_asked_for(annotator->profile, row);
+	}
+	if (intmap_get(&finder->starts, code.parts[0].offset))
+		return NULL;
+	TRY_ALLOC(intmap_put(&finder->starts, code.parts[0].offset, true));
+	for (size_t i = code.part_count; i--;) {
+		place.offset = code.parts[i].offset;
+		has_samples |= weigh_run(finder->annotator, finder->request, place,
+					 code.parts[i].size, &weight);
+	}
+	if (has_samples)
+		TRY_ALLOC(vec_push(&finder->functions->list,
+				   (struct sampled_function){place, weight}));
 	return NULL;
-}
-
-static void count_outside(const struct profile *profile, u32 row,
-			  struct sampled_functions *functions)
-{
-	if (annotate_is_asked_for(profile, row))
-		weight_add(&functions->outside, profile->weights.items[row]);
 }
 
 struct sonde_error *annotator_list_functions(struct annotator *annotator,
 					     const struct annotate_request *request,
 					     struct sampled_functions *functions)
 {
+	CLEANUP(function_finder_deinit)
+	struct function_finder finder = {annotator, request, .functions = functions};
 	const struct profile *profile = annotator->profile;
-	struct sampled_function *last = NULL;
-	u32 last_number = NO_FUNCTION;
+	const struct placed_row *first = annotator->samples.items;
 
+	for (const struct placed_row *at = first; at->dso != UINT32_MAX; at++) {
+		if (at == first || at->dso != at[-1].dso)
+			intmap_deinit(&finder.starts);
+		else if (at->function == NO_FUNCTION ? at->offset == at[-1].offset
+						     : at->function == at[-1].function)
+			continue;
+		if (annotate_is_asked_for(profile, at->row))
+			TRY(add_function_of(&finder, at->row));
+	}
+	vec_sort(&functions->list, compare_weights);
+	if (filter_names_code(&profile->session->options->filter))
+		return NULL;
 	for (u32 row = 0; row < profile_row_count(profile); row++)
 		if (!leaf_of(profile, row)->dso && !request_column(request, profile, row))
-			count_outside(profile, row, functions);
-	for (const struct placed_row *at = annotator->samples.items; at->dso != UINT32_MAX; at++) {
-		u32 number = leaf_of(profile, at->row)->function;
-		size_t column = request_column(request, profile, at->row);
-
-		if (column == request->event_count)
-			continue;
-		if (number == NO_FUNCTION || number != last_number)
-			TRY(add_function(annotator, at->row, functions, &last));
-		last_number = number;
-		if (!column && last)
-			weight_add(&last->weight, profile->weights.items[at->row]);
-		else if (!column)
-			count_outside(profile, at->row, functions);
-	}
-	merge_parts(functions);
-	vec_sort(&functions->list, compare_weights);
+			weight_add(&functions->outside, profile->weights.items[row]);
 	return NULL;
 }
 

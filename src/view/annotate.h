@@ -126,13 +126,15 @@ void annotation_render_row(const struct annotation *annotation,
 struct sampled_function {
 	struct code_place place; /* of its first byte */
 	struct weight weight;
-	bool is_asked_for;
 };
 
 struct sampled_functions {
 	VEC(struct sampled_function) list; /* heaviest first */
 	struct weight outside;		   /* of the samples that are in no known function */
 };
+
+/* How to read a recording when only the functions that the filter asks for will be listed. */
+struct profile_options annotate_needs(const struct sample_filter *filter);
 
 /* Whether the session's filter takes the code of a row. A cold part answers to its function. */
 bool annotate_is_asked_for(const struct profile *profile, u32 row);

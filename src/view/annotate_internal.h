@@ -37,13 +37,18 @@ struct dso_code {
 
 struct placed_row {
 	u64 offset;
-	u32 dso, row;
+	u32 dso, row, function;
+};
+
+struct placed_rows {
+	struct placed_row *items;
+	size_t count, capacity;
 };
 
 struct annotator {
 	const struct profile *profile;
 	const struct annotate_options *options;
-	VEC(struct placed_row) samples; /* the profile's rows, in the order of their places */
+	struct placed_rows samples; /* the profile's rows, in the order of their places */
 	VEC(struct dso_code) dsos;
 	struct source_files sources;
 

@@ -56,6 +56,7 @@ struct profile_options diff_needs(const struct diff_options *options, bool draws
 		needs.has_cpus |= options->keys.items[key]->needs_cpus;
 		needs.has_lines |= options->keys.items[key]->needs_lines;
 	}
+	needs.merges_leaves = !needs.has_lines;
 	return needs;
 }
 
