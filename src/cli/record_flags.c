@@ -5,6 +5,8 @@
 #include <strings.h>
 #include <time.h>
 
+#include "base/arch.h"
+
 enum {
 	COMPRESSION_LEVEL_MAX = 22,
 	RING_SIZE_MAX = 1 << 30,
@@ -74,7 +76,9 @@ static struct sonde_error *parse_g(void *target, UNUSED const char *value)
 {
 	struct call_graph *call_graph = target;
 
-	call_graph->mode = call_graph->mode ?: CALL_GRAPH_FP;
+	/* The kernel follows only frame records that 32-bit ARM's compilers no longer make. */
+	if (!call_graph->mode)
+		call_graph->mode = HOST_ARCH == ARCH_ARM ? CALL_GRAPH_AUTO : CALL_GRAPH_FP;
 	return NULL;
 }
 
@@ -266,7 +270,7 @@ void record_flags_init(struct record_flags *flags)
 		OPT_CALL('c', "count", "N", parse_positive, &options->period,
 			 "sample once in N events instead"),
 		OPT_CALL_SWITCH('g', NULL, parse_g, &options->call_graph,
-				"record call chains, by frame pointer"),
+				"record call chains, by frame pointer (on 32-bit ARM, as auto)"),
 		OPT_CALL(0, "call-graph", "MODE", parse_call_graph, &options->call_graph,
 			 "auto[,BYTES]: unwind while recording; needs no frame pointers\n"
 			 "fp[,FRAMES]: the kernel follows frame pointers\n"

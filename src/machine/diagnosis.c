@@ -63,7 +63,7 @@ static void diagnose_stacks(const struct session *session, const struct warning_
 		[WALK_TOO_DEEP] =
 			"they reached the kernel's limit on frames; record with --call-graph auto, or raise the sysctl kernel.perf_event_max_stack",
 		[WALK_UNSUPPORTED] =
-			"sonde unwinds only x86-64, i386 and arm64 stacks; record with --call-graph fp",
+			"sonde unwinds only x86 and ARM stacks; record with --call-graph fp",
 	};
 	const struct stack_tally *tally = &session->tally;
 	const struct dso *worst = NULL;
@@ -83,8 +83,9 @@ static void diagnose_stacks(const struct session *session, const struct warning_
 	if (worst && percent(tally->suspect, tally->total) >= NOTABLE_SUSPECT_PERCENT)
 		warning(sink,
 			"%.1f%% of the stacks break off in code with no frame pointers, most often in %s, so their callers "
-			"are missing or wrong; record with --call-graph auto, or build with -fno-omit-frame-pointer",
-			percent(tally->suspect, tally->total), worst->short_name);
+			"are missing or wrong; record with --call-graph auto, or build with %s-fno-omit-frame-pointer",
+			percent(tally->suspect, tally->total), worst->short_name,
+			machine_arch(session->machine) == ARCH_ARM ? "-marm -mapcs-frame " : "");
 }
 
 static const char *remedy_for(const struct dso *dso, const struct sonde_error *failure)

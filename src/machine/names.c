@@ -37,10 +37,17 @@ static bool names_itself(const struct location *location)
 {
 	struct dso *dso = location->dso;
 	u64 distance, address;
-	const struct symbol *symbol =
-		dso->kind == DSO_FILE ? dso_symbol_at(dso, location->offset, &distance) : NULL;
+	/* 32-bit ARM's entry code has a system call return to a label of its choice. */
+	bool is_arm_kernel = dso->kind == DSO_KERNEL && dso->context->recording->arch == ARCH_ARM;
+	const struct symbol *symbol = dso->kind == DSO_FILE || is_arm_kernel
+					      ? dso_symbol_at(dso, location->offset, &distance)
+					      : NULL;
 
-	if (!symbol || distance || !dso_binary_address(dso, location->offset, &address))
+	if (!symbol || distance)
+		return false;
+	if (is_arm_kernel)
+		return strstr(symbol->name, "ret_") || strstr(symbol->name, "trace_return");
+	if (!dso_binary_address(dso, location->offset, &address))
 		return false;
 	return (symbol->kind == SYMBOL_LABEL && !location->rule) ||
 	       !may_follow_call(binary_object(dso->binary), address);

@@ -46,6 +46,8 @@ struct sonde_error *machine_walk_step(struct machine *machine, const struct thre
 	if (unlikely(!location->rule))
 		TRY(machine_find_rule(machine, walk->arch, location));
 	*status = likely(location->rule) ? walk_step(walk, location->rule) : WALK_NO_FILE;
+	if (unlikely(*status == WALK_BAD_FRAME) && location->rule->kind == RULE_NO_FRAME)
+		*number = NO_LOCATION;
 	return NULL;
 }
 
@@ -116,7 +118,7 @@ static struct sonde_error *add_link_register(struct builder *builder, u64 next_a
 		machine_location(builder->machine, stack->locations[stack->count - 1]);
 	u64 link_bit = 1ULL << ARM64_LR;
 
-	if (!arch || !(registers->mask & link_bit))
+	if (arch->arch != ARCH_ARM64 || !(registers->mask & link_bit))
 		return NULL;
 	if (!leaf->rule)
 		TRY(machine_find_rule(builder->machine, arch, leaf));

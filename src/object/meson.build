@@ -21,6 +21,7 @@ engine_sources += files(
   'relocate.c',
   'sdt.c',
   'symbols.c',
+  'thumb.c',
 )
 
 disassembler = files('disassembler.c', 'newer_arm64.c', 'newer_avx512.c')

@@ -18,7 +18,11 @@ enum {
 static struct sonde_error *map_source(struct source *source, u64 size)
 {
 	if (size > SIZE_MAX / 2)
-		return error_system(EFBIG, "%s", source->path);
+		return error_with_errno(
+			EFBIG,
+			"%s: a 32-bit sonde cannot map 2 GB or more; read it on a 64-bit "
+			"machine, or record with -z or --switch-output",
+			source->path);
 
 	const u8 *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, source->fd, 0) : NULL;
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "object/thumb.h"
 #include "probe/arguments.h"
 #include "probe/names.h"
 
@@ -203,6 +204,7 @@ static struct sonde_error *program_place(struct planner *planner, const struct p
 	    site->address == site->symbol->start)
 		warn_if_entry_is_loop(object, site->symbol,
 				      planner->target->options->search.warnings);
+	TRY(refuse_thumb_probe(planner->target->binary, site->address));
 	/* The kernel raises a marker's semaphore while the probe is on. */
 	if (site->marker && site->marker->semaphore &&
 	    object_address_to_offset(object, site->marker->semaphore, &semaphore))

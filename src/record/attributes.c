@@ -74,13 +74,28 @@ u32 attributes_stack_limit(const struct record_options *options)
 			      STACK_FALLBACK_SIZE);
 }
 
+static bool samples_every_hit(const struct event *event)
+{
+	return event->attr.type == PERF_TYPE_TRACEPOINT ||
+	       event->attr.type == PERF_TYPE_BREAKPOINT || event_only_tracks(event) ||
+	       event_is_software(event, PERF_COUNT_SW_BPF_OUTPUT);
+}
+
+static bool uses_frequency(const struct record_options *options)
+{
+	vec_foreach(event, &options->events.events)
+		if (!event->attr.sample_period && (options->frequency || !samples_every_hit(event)))
+			return !options->period;
+	return false;
+}
+
 static struct sonde_error *choose_frequency(const struct record_options *options, u64 *frequency)
 {
 	u64 highest = proc_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
 	u64 wanted = wanted_frequency(options);
 
 	*frequency = MIN(wanted, highest);
-	if (wanted <= highest || wanted == FREQUENCY_HIGHEST || options->period)
+	if (wanted <= highest || wanted == FREQUENCY_HIGHEST || !uses_frequency(options))
 		return NULL;
 	if (options->strict_frequency)
 		return error_new("%" PRIu64
@@ -97,15 +112,12 @@ static struct sonde_error *choose_frequency(const struct record_options *options
 static void set_rate(const struct record_options *options, u64 frequency, struct event *event)
 {
 	struct perf_event_attr *attr = &event->attr;
-	bool samples_every_hit = attr->type == PERF_TYPE_TRACEPOINT ||
-				 attr->type == PERF_TYPE_BREAKPOINT || event_only_tracks(event) ||
-				 event_is_software(event, PERF_COUNT_SW_BPF_OUTPUT);
 
 	if (attr->sample_period)
 		return;
 	if (options->period) {
 		attr->sample_period = options->period;
-	} else if (samples_every_hit && !options->frequency) {
+	} else if (samples_every_hit(event) && !options->frequency) {
 		attr->sample_period = 1;
 	} else {
 		attr->freq = 1;
@@ -140,6 +152,11 @@ static struct sonde_error *set_call_graph(const struct record_options *options, 
 	attr->exclude_callchain_kernel = options->user_callchains;
 	if (call_graph.mode == CALL_GRAPH_FP) {
 		attr->sample_max_stack = attr->sample_max_stack ?: call_graph.size;
+		/* A leaf function has its caller only in the link register. */
+		if (HOST_ARCH == ARCH_ARM64 && !options->kernel_callchains) {
+			attr->sample_type |= PERF_SAMPLE_REGS_USER;
+			attr->sample_regs_user = 1ULL << ARM64_LR;
+		}
 	} else if (call_graph.mode == CALL_GRAPH_LBR) {
 		attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | PERF_SAMPLE_BRANCH_CALL_STACK |

@@ -33,7 +33,9 @@ static inline bool attributes_need_unwinder(const struct record_options *options
 /* Whether the recorder is to unwind the event's samples. */
 static inline bool attr_wants_unwinding(const struct perf_event_attr *attr)
 {
-	return (attr->sample_type & PERF_SAMPLE_REGS_USER) && !attr->exclude_callchain_user;
+	bool has_all_registers = __builtin_popcountll(attr->sample_regs_user) > 1;
+
+	return has_all_registers && !attr->exclude_callchain_user;
 }
 
 /* Whether that is the dummy event, which runs even while the others are stopped. */

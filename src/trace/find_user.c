@@ -5,6 +5,7 @@
 #include "object/demangle.h"
 #include "object/instruction.h"
 #include "object/sdt.h"
+#include "object/thumb.h"
 #include "probe/sites.h"
 #include "trace/finder.h"
 
@@ -37,6 +38,7 @@ struct sonde_error *place_in_file(const struct site_search *search, struct site 
 {
 	struct attachment *attachment = attachment_of(site);
 
+	TRY(refuse_thumb_probe(file->binary, address));
 	site->address = address;
 	site->is_movable = binary_object(file->binary)->type != ET_EXEC;
 	attachment->binary = file->binary;

@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "base/text.h"
+#include "object/thumb.h"
 
 #define X86_ENDBR "\xf3\x0f\x1e\xfa"
 #define X86_PUSH_FP "\x55"
@@ -16,8 +17,16 @@
 #define ARM64_SYSTEM_CALL "\x01\0\0\xd4"
 #define ARM64_RETURN "\xc0\x03\x5f\xd6"
 #define ARM64_PUSH_PLT_PAIR "\xf0\x7b\xbf\xa9"
+#define ARM_EXIT "\x01"
+#define ARM_SIGRETURN "\x77"
+#define ARM_RT_SIGRETURN "\xad"
 
 #define CODE_IS(object, address, code) code_is(object, address, code, sizeof(code) - 1)
+/* MOV R7, #NUMBER; SVC 0: in ARM code, and in Thumb with a wide and with a narrow move. */
+#define IS_ARM_SYSTEM_CALL(object, address, number)                   \
+	(CODE_IS(object, address, number "\x70\xa0\xe3\0\0\0\xef") || \
+	 CODE_IS(object, address, "\x4f\xf0" number "\x07\0\xdf") ||  \
+	 CODE_IS(object, address, number "\x27\0\xdf"))
 
 enum {
 	ENTRY_CODE_SIZE = 96, /* ld.so's _start and _dl_start_user */
@@ -45,6 +54,14 @@ static struct cfi_row row_with_cfa(const struct unwind_arch *arch, s64 above_sp)
 	};
 }
 
+static struct cfi_row outermost_row(const struct unwind_arch *arch)
+{
+	struct cfi_row row = row_with_cfa(arch, 0);
+
+	row.registers[row.return_address].kind = CFI_UNDEFINED;
+	return row;
+}
+
 /* A function that has put `pushed` bytes on the stack, and saved no register. */
 static struct cfi_row frameless_row(const struct unwind_arch *arch, s64 pushed)
 {
@@ -55,6 +72,36 @@ static struct cfi_row frameless_row(const struct unwind_arch *arch, s64 pushed)
 
 	row.registers[arch->return_address] = saved_at(-arch->word_size);
 	return row;
+}
+
+/* Where the kernel's frame keeps the registers if the address is in a trampoline; or 0. */
+static unsigned arm_signal_context(const struct object *object, u64 address)
+{
+	enum {
+		PLAIN_CONTEXT = 32,
+		RT_CONTEXT = 160,
+		LONGEST_TRAMPOLINE = 8
+	};
+	bool is_at_system_call =
+		CODE_IS(object, address, "\0\xdf") || CODE_IS(object, address, "\0\0\0\xef");
+
+	for (u64 back = 0; back <= (is_at_system_call ? LONGEST_TRAMPOLINE / 2 : 0); back += 2) {
+		if (IS_ARM_SYSTEM_CALL(object, address - back, ARM_SIGRETURN))
+			return PLAIN_CONTEXT;
+		if (IS_ARM_SYSTEM_CALL(object, address - back, ARM_RT_SIGRETURN))
+			return RT_CONTEXT;
+	}
+	return 0;
+}
+
+bool row_for_thread_start(const struct unwind_arch *arch, const struct object *object, u64 address,
+			  struct cfi_row *row)
+{
+	if (arch->arch != ARCH_ARM || !IS_ARM_SYSTEM_CALL(object, address, ARM_EXIT) ||
+	    !may_follow_call(object, address))
+		return false;
+	*row = outermost_row(arch);
+	return true;
 }
 
 bool row_for_signal_return(const struct unwind_arch *arch, const struct object *object, u64 address,
@@ -80,6 +127,10 @@ bool row_for_signal_return(const struct unwind_arch *arch, const struct object *
 		*row = row_with_cfa(arch, ARM64_CONTEXT);
 		for (size_t i = 0; i <= ARM64_IP; i++)
 			row->registers[i] = saved_at(i * sizeof(u64));
+	} else if (arch->arch == ARCH_ARM && arm_signal_context(object, address)) {
+		*row = row_with_cfa(arch, arm_signal_context(object, address));
+		for (size_t i = 0; i < ARM_REGISTERS; i++)
+			row->registers[i] = saved_at(i * sizeof(u32));
 	} else {
 		return false;
 	}
@@ -161,15 +212,16 @@ bool row_for_undescribed_code(const struct unwind_arch *arch, const struct objec
 			      u64 address, bool is_return_address, struct cfi_row *row)
 {
 	const struct section *section = object_section_at(object, address);
-	bool is_loader = object->entry && !object_has_section(object, ".interp");
+	bool is_loader =
+		!object_has_section(object, ".interp") && !object_has_section(object, ".init");
 
-	if (is_loader && address - object->entry < ENTRY_CODE_SIZE &&
-	    !object_has_section(object, ".init")) {
-		*row = row_with_cfa(arch, 0);
-		row->registers[row->return_address].kind = CFI_UNDEFINED;
+	/* Elsewhere a program's own entry point has a row. */
+	if ((is_loader || arch->arch == ARCH_ARM) && object->entry &&
+	    address - (object->entry & arch->address_mask) < ENTRY_CODE_SIZE) {
+		*row = outermost_row(arch);
 		return true;
 	}
-	if (is_return_address)
+	if (is_return_address || arch->arch == ARCH_ARM)
 		return false;
 	if (section && (starts_with(section->name, ".plt") || !strcmp(section->name, ".iplt"))) {
 		*row = plt_row(arch, object, section, address);
@@ -210,6 +262,9 @@ bool may_follow_call(const struct object *object, u64 address)
 		return true;
 	if (object->arch == ARCH_X86_64 || object->arch == ARCH_I386)
 		return may_follow_x86_call(before.data + LONGEST_CALL);
+	if (object->arch == ARCH_ARM)
+		return arm_follows_call(object, address, true) ||
+		       (address % sizeof(u32) == 0 && arm_follows_call(object, address, false));
 	if (object->arch != ARCH_ARM64)
 		return true;
 

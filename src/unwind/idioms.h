@@ -7,6 +7,10 @@
 MUST_USE bool row_for_signal_return(const struct unwind_arch *arch, const struct object *object,
 				    u64 address, struct cfi_row *row);
 
+/* Where clone() on 32-bit ARM has called a thread's function, and will end the thread. */
+MUST_USE bool row_for_thread_start(const struct unwind_arch *arch, const struct object *object,
+				   u64 address, struct cfi_row *row);
+
 /*
  * Entry points, PLT stubs, and the instructions where a frame pointer is not yet or no
  * longer set.

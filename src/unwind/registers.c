@@ -43,6 +43,20 @@ static const struct unwind_arch arm64 = {
 			17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32},
 };
 
+/* An arm64 kernel gives a 32-bit task's pc in its own place, the last. */
+static const struct unwind_arch arm = {
+	.arch = ARCH_ARM,
+	.word_size = 4,
+	.ip = ARM_IP,
+	.sp = ARM_SP,
+	.fp = ARM_FP,
+	.return_address = ARM_LR,
+	.preserved = BITS(4, ARM_FP),
+	.address_mask = BITS(1, 31),
+	.from_sample = {0,  1,	2,  3,	4,  5,	6,  7,	8,  9,	10, 11, 12, 13, 14, 15, -1,
+			-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, 15},
+};
+
 const struct unwind_arch *unwind_arch_find(enum arch machine, bool is_32_bit)
 {
 	switch (machine) {
@@ -51,7 +65,9 @@ const struct unwind_arch *unwind_arch_find(enum arch machine, bool is_32_bit)
 	case ARCH_I386:
 		return &x86_32;
 	case ARCH_ARM64:
-		return is_32_bit ? NULL : &arm64;
+		return is_32_bit ? &arm : &arm64;
+	case ARCH_ARM:
+		return is_32_bit ? &arm : NULL;
 	default:
 		return NULL;
 	}

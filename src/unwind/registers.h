@@ -25,6 +25,13 @@ enum {
 	ARM64_SP = 31,
 	ARM64_IP = 32
 };
+enum {
+	ARM_FP = 11,
+	ARM_SP = 13,
+	ARM_LR = 14,
+	ARM_IP = 15, /* the pc; ARM's own name "ip" is for r12 */
+	ARM_REGISTERS
+};
 
 struct unwind_arch {
 	enum arch arch;
@@ -32,7 +39,7 @@ struct unwind_arch {
 	u8 ip, sp, fp;
 	u8 return_address;		  /* the column that holds it, in ordinary frames */
 	u64 preserved;			  /* a bit for each register that a call leaves as it was */
-	u64 address_mask;		  /* clears a pointer's signature */
+	u64 address_mask;		  /* clears a pointer's signature or Thumb bit */
 	s8 from_sample[UNWIND_REGISTERS]; /* by the kernel's number; -1 for one that is no use */
 };
 

@@ -1,6 +1,8 @@
 #include "unwind/rule.h"
 
-#include "object/binary.h"
+#include "object/thumb.h"
+#include "unwind/arm_epilogue.h"
+#include "unwind/exidx.h"
 #include "unwind/idioms.h"
 
 static bool reduce(const struct unwind_arch *arch, const struct cfi_row *row,
@@ -39,16 +41,45 @@ struct sonde_error *unwind_rule_from_row(const struct unwind_arch *arch, const s
 	return NULL;
 }
 
+/* .ARM.exidx is exact at a call. Anywhere else the code itself is the better witness. */
+static bool find_arm_row(struct binary *binary, u64 address, bool is_return_address,
+			 struct cfi_row *row)
+{
+	const struct object *object = binary_object(binary);
+
+	if (!is_return_address)
+		return arm_epilogue_find_row(object, address, is_thumb_code(binary, address), false,
+					     row) ||
+		       exidx_find_row(object, address, row);
+	if (exidx_find_row(object, address - 1, row))
+		return true;
+
+	bool is_thumb = arm_follows_call(object, address, true) &&
+			(!arm_follows_call(object, address, false) ||
+			 is_thumb_code(binary, address - sizeof(u32)));
+
+	return arm_epilogue_find_row(object, address, is_thumb, true, row);
+}
+
 struct sonde_error *unwind_rule_find(const struct unwind_arch *arch, struct cfi_file *file,
 				     u64 address, bool is_return_address, struct arena *arena,
 				     struct unwind_rule *rule)
 {
 	const struct object *object = binary_object(file->binary);
+	bool is_arm = arch->arch == ARCH_ARM;
 	struct cfi_row row;
 
 	/* The signal trampoline goes first: some kernels describe theirs, and do it wrongly. */
-	if (row_for_signal_return(arch, object, address, &row) ||
+	if (row_for_signal_return(arch, object, address, &row))
+		return unwind_rule_from_row(arch, &row, arena, rule);
+	/* Rows that were read off the code are less sure than tables, so check where they led. */
+	if (is_arm && is_return_address && !may_follow_call(object, address)) {
+		*rule = (struct unwind_rule){.kind = RULE_NO_FRAME};
+		return NULL;
+	}
+	if (row_for_thread_start(arch, object, address, &row) ||
 	    cfi_file_find_row(file, address - is_return_address, &row) ||
+	    (is_arm && find_arm_row(file->binary, address, is_return_address, &row)) ||
 	    row_for_undescribed_code(arch, object, address, is_return_address, &row))
 		return unwind_rule_from_row(arch, &row, arena, rule);
 	*rule = (struct unwind_rule){.kind = RULE_FRAME_POINTER};

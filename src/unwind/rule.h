@@ -9,6 +9,7 @@ enum unwind_rule_kind {
 	RULE_SIMPLE,	    /* CFA = a register + an offset, and registers saved near it */
 	RULE_GENERAL,
 	RULE_OUTERMOST,
+	RULE_NO_FRAME, /* a return address that no call comes before */
 };
 
 enum {

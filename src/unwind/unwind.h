@@ -6,12 +6,15 @@
  *   expression.h  the DWARF expressions that rows may hold
  *   rule.h        a row reduced to a few bytes
  *   idioms.h      what the bytes of code tell where there is no row
+ *   exidx.h       32-bit ARM's tables for exceptions
+ *   arm_epilogue.h, arm_decode.h
+ *                 32-bit ARM without tables: a row from the instructions up to a return
  *   walk.h         applies one rule a frame
  *
  * Finding a rule is slow and applying it takes nanoseconds, so the caller keeps the rule of each
  * distinct address. The walk opens no file and allocates nothing.
  *
- * Not done: ARM's .ARM.exidx tables, and guessing frames by scanning the stack.
+ * Not done: guessing frames by scanning the stack.
  */
 #pragma once
 

@@ -208,7 +208,8 @@ static enum walk_status step_frame_pointer(struct stack_walk *walk)
 	const struct unwind_arch *arch = walk->arch;
 	u64 ip, next_fp;
 
-	if (!register_is_known(&walk->registers, arch->fp))
+	/* On 32-bit ARM, each compiler and instruction set has a frame record of its own. */
+	if (arch->arch == ARCH_ARM || !register_is_known(&walk->registers, arch->fp))
 		return WALK_NO_RULE;
 
 	u64 fp = walk->registers.values[arch->fp];
@@ -239,5 +240,7 @@ enum walk_status walk_step(struct stack_walk *walk, const struct unwind_rule *ru
 		return step_simple(walk, rule);
 	if (rule->kind == RULE_GENERAL)
 		return step_general(walk, rule->row);
+	if (rule->kind == RULE_NO_FRAME)
+		return WALK_BAD_FRAME;
 	return rule->kind == RULE_OUTERMOST ? WALK_WHOLE : step_frame_pointer(walk);
 }
