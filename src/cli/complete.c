@@ -12,9 +12,9 @@
 static const struct {
 	const char *name, *kind;
 } value_kinds[] = {
-	{"FILE", "files"},	 {"PATH", "files"}, {"DIR", "directories"},
-	{"COMMAND", "programs"}, {"PID", "pids"},   {"TID", "pids"},
-	{"USER", "users"},	 {"EVENT", EVENTS}, {"GLOB", EVENTS},
+	{"FILE", "files"}, {"PATH", "files"}, {"DIR", "directories"}, {"COMMAND", "programs"},
+	{"PID", "pids"},   {"TID", "pids"},   {"USER", "users"},      {"EVENT", EVENTS},
+	{"GLOB", EVENTS},  {"OLD", "files"},  {"PARAMETER", "files"},
 };
 
 static const char *kind_of_value(const char *name, const char *otherwise)
@@ -129,7 +129,7 @@ static void complete_operand(struct out *out, const struct command *command,
 	else if (starts_with(operand, "COMMAND"))
 		out_printf(out, "command %zu\n", index);
 	else
-		complete_value(out, kind_of_value(operand, "files"), NULL, typed, typed);
+		complete_value(out, kind_of_value(operand, WORDS), NULL, typed, typed);
 }
 
 static bool takes_next_word(const struct option_spec *option, const char *next)

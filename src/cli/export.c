@@ -86,13 +86,15 @@ static int run_export(int argc, char **argv)
 
 	const struct option_spec options[] = {
 		OPT_STRING('f', "format", "NAME", &job.format,
-			   "folded (the default), pprof, or chrome (for Perfetto)"),
+			   "folded (the default), pprof, or chrome (for Perfetto)",
+			   .choices = "folded pprof chrome"),
 		OPT_STRING('o', "output", "FILE", &job.output, "default: standard output"),
 		OPT_STRING('e', "event", "NAME", &job.input.event_name,
 			   "default: the first for folded, all for the others"),
 		OPT_STRING(0, "count", "WHAT", &job.counts,
 			   "folded: end each line with its samples (the default)\n"
-			   "or its period (the default for off-CPU time)"),
+			   "or its period (the default for off-CPU time)",
+			   .choices = "samples period"),
 		OPT_BOOL(0, "annotate", &job.marks_kinds,
 			 "folded: end kernel, inlined and JIT frames\nwith _[k], _[i] and _[j]"),
 		OPT_BOOL(0, "wall", &job.input.is_wall,

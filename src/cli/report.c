@@ -3,6 +3,8 @@
 #include "cli/screen_flags.h"
 #include "view/dump.h"
 
+#define SORT_KEYS "comm pid dso sym srcline srcfile cpu cgroup state trace trace_fields"
+
 struct report_flags {
 	struct input_flags input;
 	struct report_options report;
@@ -93,21 +95,27 @@ static int run(int argc, char **argv)
 		OPT_STRING(
 			's', "sort", "KEY,...", &table->sort,
 			"comm, pid, dso, sym, srcline, srcfile, cpu, cgroup, state; for\ntracepoints trace, trace_fields, [EVENT.]FIELD[/raw]\n"
-			"(default: comm,dso,sym; trace if all events are tracepoints)"),
+			"(default: comm,dso,sym; trace if all events are tracepoints)",
+			.choices = SORT_KEYS),
 		OPT_STRING(
 			'F', "fields", "KEY,...", &table->fields,
-			"the columns: those keys, overhead, overhead_children,\noverhead_sys, overhead_us, sample, period"),
+			"the columns: those keys, overhead, overhead_children,\noverhead_sys, overhead_us, sample, period",
+			.choices = SORT_KEYS
+			" overhead overhead_children overhead_sys overhead_us sample period"),
 		OPT_BOOL(0, "children", &table->has_children,
 			 "count callees too (the default); see --no-children"),
 		OPT_CALL_OPTIONAL(
 			'g', "call-graph", "WORD,...", parse_graph, &table->graph,
 			"graph, fractal, flat, folded or none; the least percent;\nthe most branches; caller or callee; function, address\n"
-			"or srcline; percent, period or count\n(default: graph,0.5,caller,function,percent)"),
+			"or srcline; percent, period or count\n(default: graph,0.5,caller,function,percent)",
+			.choices =
+				"graph fractal flat folded none caller callee function address srcline percent period count"),
 		OPT_BOOL('G', "inverted", &flags.is_inverted, "the same as -g caller"),
 		OPT_CALL(0, "percent-limit", "PERCENT", option_parse_report_limit, table,
 			 "leave out lines and branches below this"),
 		OPT_CALL(0, "percentage", "HOW", option_parse_percentage, &table->is_relative,
-			 "absolute, or relative to what the filters leave"),
+			 "absolute, or relative to what the filters leave",
+			 .choices = "absolute relative"),
 		OPT_BOOL('n', "show-nr-samples", &table->shows_samples,
 			 "add a column of sample counts"),
 		OPT_BOOL(0, "show-total-period", &table->shows_period,

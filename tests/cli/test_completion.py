@@ -41,7 +41,8 @@ def test_each_value_that_it_offers_is_accepted():
         for flag in set(offered(command, "-")) - {"--help", "-e", "--event"}:
             kind, *lines = sonde("--complete", command, flag, "").stdout.splitlines()
             for line in lines if kind.startswith("words") else []:
-                if line.endswith("\t") and command != "list":  # a value; flags have meanings
+                # Flags have meanings, and a value such as "wdiff:" needs more.
+                if re.search(r"\w\t$", line) and command != "list":
                     sonde(command, flag, line.strip(), "--help")
                     checked += 1
     assert checked > 50
@@ -61,6 +62,9 @@ def test_each_value_that_it_offers_is_accepted():
     (["record", "-F", "99", "ls", "-l"], "command 4"),
     (["stat", "--", "-"], "command 3"),
     (["trace", "-q", ""], "files 0"),
+    (["diff", "a.data", ""], "files 0"),
+    (["annotate", ""], []),
+    (["export", "-f", "p"], ["pprof"]),
     (["list", "cpu-cl"], ["cpu-clock"]),
 ])
 def test_what_follows(words, expected):
