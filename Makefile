@@ -8,10 +8,11 @@ LIBDIR ?= lib
 BUILD ?= build
 CROSS_ARCHES = arm64 armhf i386 s390x
 # UI=no or CAPSTONE=no leaves that out of a static or cross build.
-PARTS = $(if $(filter no,$(UI)),-Dui=disabled) $(if $(filter no,$(CAPSTONE)),-Dcapstone=disabled)
+feature = $(if $(filter no,$(1)),disabled,enabled)
+PARTS = -Dui=$(call feature,$(UI)) -Dcapstone=$(call feature,$(CAPSTONE))
 
 .PHONY: all install uninstall deb static $(CROSS_ARCHES) bench demo lint format clean
-.PHONY: test test-sanitized test-guests test-embedded
+.PHONY: test test-sanitized test-guests test-embedded test-static test-arm64 test-armhf
 
 all: build/build.ninja
 	@ninja -C build
@@ -38,6 +39,13 @@ deb: all
 	@tools/need deb
 	tools/build-deb build
 
+static:
+	@tools/need build
+	tools/build-static build-static $(PARTS) $(MESON_OPTIONS)
+
+$(CROSS_ARCHES):
+	tools/build-cross $@ $(PARTS) $(MESON_OPTIONS)
+
 # Meson looks for cmocka only when it configures, which may have been before it was installed.
 define run_tests
 	@tools/need test
@@ -56,6 +64,19 @@ test-sanitized: build-sanitized/build.ninja
 test-guests: all
 	@tools/need test guests
 	KERNELS='$(KERNELS)' $(PYTHON) -m pytest -q tests/guest
+
+# Three jobs side by side, so that fetching a kernel overlaps with compiling.
+test-embedded: all
+	@tools/need test guests embedded cross-arm64 cross-armhf
+	$(MAKE) --jobs=3 --output-sync --keep-going test-static test-arm64 test-armhf
+
+test-static: static
+	$(PYTHON) -m pytest -q tests/embedded/test_static.py tests/embedded/test_arm_frames.py
+
+test-armhf: UI = no
+test-armhf: CAPSTONE = no
+test-arm64 test-armhf: test-%: %
+	$(PYTHON) -m pytest -q tests/embedded/test_boards.py -k $*
 
 # Debian's eslint is too old for the page's script, so that and tsc come from npm.
 node_modules: package-lock.json

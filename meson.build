@@ -13,7 +13,9 @@ if cc.sizeof('long') == 4
   add_project_arguments('-D_TIME_BITS=64', language: 'c') # Meson sets _FILE_OFFSET_BITS
 endif
 if get_option('prefer_static')
-  add_project_link_arguments('-static', language: 'c')
+  add_project_arguments('-fno-pie', language: 'c')
+  add_project_link_arguments('-static', '-Wl,--gc-sections',
+    '-Wl,-T,' + meson.project_source_root() / 'packaging/static.ld', language: 'c')
 endif
 
 includes = include_directories('include', 'src')
@@ -31,10 +33,18 @@ cc.has_header('dwarf.h', required: true) # from elfutils, for its constants alon
 
 # Each folder adds its files to one of these lists.
 engine_sources = []
+setup_sources = [] # the parts of the engine that run only before the work starts
 cli_sources = []
 cli_dependencies = []
 subdir('src')
 subdir('scripts')
+
+# A static program compiles for size whatever is not run for each sample.
+if get_option('prefer_static')
+  cli_sources += setup_sources
+else
+  engine_sources += setup_sources
+endif
 
 engine_library = static_library('sonde-engine', engine_sources,
   include_directories: includes,
@@ -45,7 +55,8 @@ engine = declare_dependency(
   include_directories: includes,
   dependencies: dependencies)
 
-sonde = executable('sonde', cli_sources, dependencies: [engine, cli_dependencies])
+sonde = executable('sonde', cli_sources, dependencies: [engine, cli_dependencies],
+  override_options: get_option('prefer_static') ? ['optimization=s'] : [])
 
 if not get_option('prefer_static') and not get_option('fuzzers')
   libsonde = shared_library('sonde', library_sources,

@@ -1,4 +1,4 @@
-engine_sources += files(
+setup_sources += files(
   'allocate.c',
   'emit.c',
   'lower_action.c',

@@ -66,6 +66,9 @@ struct sonde_error *terminal_create(struct terminal **created)
 	if (!terminal->keyboard)
 		return error_system(errno, "/dev/tty");
 	terminal->is_utf8 = setlocale(LC_CTYPE, "") && !strcmp(nl_langinfo(CODESET), "UTF-8");
+	/* Any other encoding gets only ASCII, so the C library need not load its converter. */
+	if (!terminal->is_utf8)
+		setlocale(LC_CTYPE, "C");
 	/* It is let in only while waiting, so that none is missed, or taken by another thread. */
 	sigemptyset(&resize);
 	sigaddset(&resize, SIGWINCH);

@@ -1,4 +1,4 @@
-engine_sources += files(
+setup_sources += files(
   'checks.c',
   'circumstances.c',
   'names.c',

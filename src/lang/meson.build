@@ -1,4 +1,4 @@
-engine_sources += files(
+setup_sources += files(
   'aggregate.c',
   'build.c',
   'check_action.c',

@@ -16,6 +16,13 @@
 		return CS_ERR_ARCH;                                                             \
 	}
 
+/* The tables of both x86 and arm64 would take a static sonde over 5 MB, so it has its own kind's.
+ */
+#if defined(__x86_64__) || defined(__i386__)
+LEAVE_OUT(AArch64)
+#else
+LEAVE_OUT(X86)
+#endif
 LEAVE_OUT(ARM)
 LEAVE_OUT(EVM)
 LEAVE_OUT(M680X)

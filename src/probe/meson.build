@@ -1,4 +1,4 @@
-engine_sources += files(
+setup_sources += files(
   'abi.c',
   'arguments.c',
   'describe.c',

@@ -1,0 +1,208 @@
+"""The cross builds, in arm64 and armhf guests. `make test-embedded` builds them first."""
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from recorded import stacks, total_under
+from support import need, run, sonde, workload
+from vm import Guest
+
+TRIPLETS = {"arm64": "aarch64-linux-gnu", "armhf": "arm-linux-gnueabihf"}
+CALLERS = ("main", "outer", "inner")
+# Under emulation, reading the kernel's symbols takes seconds, so most tests leave it out.
+CLOCK = ("-e", "cpu-clock:u", "-F", "250")
+LEAST_SAMPLES = 10
+
+
+@pytest.fixture(scope="module", params=TRIPLETS)
+def board(request):
+    guest = Guest(f"6.1-{request.param}")
+    # Otherwise the kernel takes slow interrupts for a reason to sample less.
+    guest.shell("echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent")
+    yield guest
+    guest.stop()
+
+
+@pytest.fixture
+def guest(board, tmp_path):
+    board.directory = tmp_path
+    return board
+
+
+def on(arch):
+    return pytest.mark.parametrize("board", [arch], indirect=True)
+
+
+def program(arch, source="stacks.c", *flags):
+    return workload(source, "-O2", *(flags or ["-g", "-static"]), compiler=f"{TRIPLETS[arch]}-gcc")
+
+
+def sample(guest, flags, *command, leaf="spin", clock=CLOCK):
+    """The stacks, outermost first, that have the leaf in them."""
+    for milliseconds in (200, 800, 3200):
+        guest.sonde("record", "-N", *clock, *flags, "--", *command, milliseconds)
+        counts = stacks("--no-inline", run=guest.sonde)
+        if total_under(counts, leaf) >= LEAST_SAMPLES:
+            return {stack[1:stack.index(leaf) + 1] for stack in counts if leaf in stack}
+    pytest.fail(f"too few samples in {leaf}: {counts}")
+
+
+def assert_whole(found, *expected):
+    for stack in found:
+        assert tuple(name for name in stack if name in expected) == expected, stack
+        assert "[cut]" not in stack and "[unknown]" not in stack, stack
+
+
+def test_record_g_and_report(guest):
+    found = sample(guest, ["-g"], program(guest.arch), "plain", clock=["-F", "250"])
+    assert_whole(found, *CALLERS, "scene_plain", "spin")
+    report = guest.sonde("report", "--stdio").stdout
+    shares = dict(map(reversed, re.findall(r"^ +([\d.]+)% .* \[\.\] (\w+)", report, re.M)))
+    assert float(shares["main"]) >= float(shares["spin"]) > 10
+    assert re.search(r"outer\n[ |]+inner\n[ |]+scene_plain\n", report)
+
+
+def test_another_machine_reads_the_recording_alike(guest):
+    sample(guest, ["--call-graph", "dwarf"], program(guest.arch), "plain")
+    fields = ("-F", "comm,tid,time,ip,sym,symoff,srcline", "--symbols", "spin")
+    here = sonde("script", "-i", guest.fetch("perf.data"), *fields).stdout
+    assert "stacks.c:" in here and here == guest.sonde("script", *fields).stdout
+
+
+@pytest.mark.parametrize("graph, scene, expected", [
+    ("dwarf", "plain", [*CALLERS, "scene_plain"]),
+    ("auto", "signal", [*CALLERS, "scene_signal", "handler"]),
+    ("auto", "realigned", [*CALLERS, "scene_realigned"]),
+    ("auto", "last_call", [*CALLERS, "scene_last_call", "never_returns"]),
+    ("auto", "deep", [*CALLERS, "scene_deep", *["recurse"] * 20]),
+    ("auto", "thread", ["start_thread", "thread_main"]),
+])
+def test_unwinding(guest, graph, scene, expected):
+    assert_whole(sample(guest, ["--call-graph", graph], program(guest.arch), scene), *expected)
+
+
+@on("armhf")
+@pytest.mark.parametrize("flags", ["-mthumb", "-marm", "-O0", "-funwind-tables"])
+def test_without_debug_information_and_through_shared_libraries(guest, flags):
+    libraries = Path("/usr", TRIPLETS["armhf"], "lib")
+    loader = libraries / "ld-linux-armhf.so.3"
+    guest.send(loader, libraries / "libc.so.6", libraries / "libgcc_s.so.1")
+    built = program("armhf", "stacks.c", flags, f"-Wl,-rpath={libraries},-dynamic-linker={loader}")
+    assert_whole(sample(guest, ["-g"], built, "signal"),
+                 "_start", *CALLERS, "scene_signal", "handler", "spin")
+    if flags == "-mthumb":
+        assert_whole(sample(guest, ["-g"], built, "vdso", leaf="scene_vdso"), *CALLERS)
+
+
+@on("armhf")
+def test_frame_pointers_say_why_they_fail(guest):
+    sample(guest, ["--call-graph", "fp"], program("armhf"), "plain")
+    assert "record with --call-graph auto, or build with -marm" in guest.sonde("report").stderr
+
+
+@on("arm64")
+def test_a_32_bit_program_on_a_64_bit_kernel(guest):
+    found = sample(guest, ["--call-graph", "auto"], program("armhf"), "signal")
+    assert_whole(found, *CALLERS, "scene_signal", "handler", "spin")
+
+
+def test_the_caller_of_a_leaf(guest):
+    guest.sonde("record", "-N", "-g", "-e", "syscalls:sys_enter_getppid", "--",
+                program(guest.arch, "getppid.c"), 5)
+    (stack, count), = stacks(run=guest.sonde).items()
+    assert stack[stack.index("syscall") - 1] == "main" and count == 5
+
+
+def test_flame_and_stat(guest):
+    guest.sonde("flame", *CLOCK, "-o", "flame.svg", "--", program(guest.arch), "plain", 300)
+    assert "scene_plain" in guest.fetch("flame.svg").read_text()
+    counts = guest.sonde("stat", "-x,", "-e", "syscalls:sys_enter_getppid", "--",
+                         program(guest.arch, "getppid.c"), 77).stderr
+    assert counts.startswith("77,,syscalls:sys_enter_getppid,")
+
+
+def test_waits(guest):
+    waiter = program(guest.arch, "waits.c", "-g", "-static", "-pthread")
+    output = guest.sonde("record", "-N", *CLOCK, "--off-cpu", "--", waiter, "sleep").stdout
+    function, measured = output.split()[0], sum(map(int, output.split()[1::2]))
+    waits = stacks("-e", "offcpu-time", run=guest.sonde)
+    assert 0.5 < total_under(waits, "main", function) / measured < 1.1
+
+
+@pytest.mark.parametrize("probe", ["kprobe", "tracepoint"])
+def test_one_liners(guest, probe):
+    calls = program(guest.arch, "getppid.c")
+    guest.send(calls)
+    place = "syscalls:sys_enter_getppid" if probe == "tracepoint" \
+        else {"arm64": "__arm64_sys_getppid", "armhf": "sys_getppid"}[guest.arch]
+    script = f"""{probe}:{place} /pid == cpid/ {{
+        @calls[comm] = count(); @large = sum(3000000000); @n++; @h = hist(5); }}"""
+    lines = guest.sonde("trace", "-e", script, "-c", f"{calls} 100").stdout.splitlines()
+    assert {"@calls[getppid]: 100", "@large: 300000000000", "@n: 100"} <= set(lines)
+    assert any(re.match(r"\[4, 8\) +100 ", line) for line in lines)
+    text = guest.sonde("ply", "-c", f"{calls} 100",
+                       f"{probe}:{place.replace(':', '/')} {{ @[comm] = count(); }}").stdout
+    assert re.search(r"^\{ getppid +\}: 100$", text, re.M)
+
+
+def test_a_kernel_stack_and_a_return_value(guest):
+    calls = program(guest.arch, "getppid.c")
+    guest.send(calls)
+    script = """kprobe:*sys_getppid /pid == cpid/ { @stack[kstack] = count(); }
+                kretprobe:*sys_getppid /pid == cpid/ { @is_parent = retval > 1 && retval < pid; }"""
+    text = guest.sonde("trace", "-e", script, "-c", f"{calls} 3").stdout
+    entry = {"arm64": "el0_svc", "armhf": "ret_fast_syscall"}[guest.arch]
+    assert entry in text and "]: 3\n" in text and "@is_parent: 1\n" in text
+
+
+def test_uprobes(guest):
+    built = program(guest.arch, "stacks.c", "-g", "-static", *["-marm"] * (guest.arch == "armhf"))
+    guest.sonde("record", "-N", "-e", f"uprobe:{built}:outer name:string", "--", built, "plain", 1)
+    assert json.loads(guest.sonde("script", "--json").stdout)["fields"]["name_string"] == "plain"
+    script = f'uprobe:{built}:outer {{ printf("%s\\n", str(arg0)); }}'
+    assert guest.sonde("trace", "-qe", script, "-c", f"{built} plain 1").stdout.strip() == "plain"
+
+
+@on("armhf")
+def test_a_uprobe_in_thumb_code_is_refused(guest):
+    built = program("armhf")
+    for command in (["record", "-e", f"uprobe:{built}:outer", "--", built],
+                    ["trace", "-e", f"uprobe:{built}:outer {{ }}"]):
+        result = guest.sonde(*command, status=None)
+        assert result.returncode and "Thumb code" in result.stderr and "-marm" in result.stderr
+
+
+@on("armhf")
+def test_times_after_2038(guest):
+    at_time = program("armhf", "at_time.c", "-static", "-D_TIME_BITS=64", "-D_FILE_OFFSET_BITS=64")
+    in_2106 = (at_time, 2**32 + 1000, "sonde")
+    guest.shell("mount -o remount,noatime /")  # busybox cannot stat a file with such a time
+    guest.run(*in_2106, "record", "-N", *CLOCK, "--", program("armhf"), "plain", 300)
+    assert re.search(r"captured on .* 2106\n(.*\n)*.* stacks +\[\.\] [_a-z]",
+                     guest.run(*in_2106, "report", "--header").stdout)
+    script = 'BEGIN { printf("%s\\n", strftime("%Y", nsecs)); exit(); }'
+    assert guest.run(*in_2106, "trace", "-qe", script).stdout.strip() == "2106"
+
+
+@on("armhf")
+def test_a_recording_that_is_larger_than_the_address_space(guest):
+    guest.shell("dd of=large.data bs=1M seek=5000 count=0")
+    assert "read it on a 64-bit" in guest.sonde("report", "-i", "large.data", status=1).stderr
+
+
+@on("armhf")
+def test_the_parts_that_were_left_out_are_named(guest):
+    sample(guest, [], program("armhf"), "plain")
+    assert b"xterm" not in guest.binary.read_bytes()
+    assert "built without" in guest.sonde("report", "--tui", status=None).stderr
+    assert "inlined_step" in guest.sonde("annotate", "--stdio", "spin").stdout
+
+
+@on("arm64")
+def test_annotate_shows_instructions(guest):
+    sample(guest, [], program("arm64"), "plain")
+    assert re.search(r"\d\.\d\d .*\b(ldr|str|add|cmp)\b",
+                     guest.sonde("annotate", "--stdio", "spin").stdout)
+    assert "INTERP" not in run(need("readelf"), "-l", guest.binary).stdout
