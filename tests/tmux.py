@@ -9,6 +9,7 @@ from support import SONDE, need, run
 
 PATIENCE = 60  # seconds
 PROMPT = "ready>"
+REVERSED = r"\x1b\[(?:0;)?7m(?:\x1b\[[34]9m)*(.*)"
 
 
 class Terminal:
@@ -30,9 +31,11 @@ class Terminal:
     def shell(self, line):
         """Runs a line on an empty screen, and then shows its status."""
         Path(self._directory, "line.sh").write_text(line, errors="surrogateescape")
-        self.type("printf '\\033[H\\033[2J'; . ./line.sh; echo \"status=$?\"\n")
-        self.wait_until(lambda text: "line.sh" not in text and "status=" not in text
-                        or text.rstrip().endswith(PROMPT) and "line.sh" not in text)
+        started = Path(self._directory, "started")
+        started.unlink(missing_ok=True)
+        self.type("printf '\\033[H\\033[2J'; : >started; . ./line.sh; echo status=$?\n")
+        # The file comes after the clearing, but tmux may not have read that yet.
+        self.wait_until(lambda _: started.exists() and "line.sh" not in self.screen())
 
     def sonde(self, *arguments, before=""):
         self.shell(f"{before} {shlex.join(map(str, [SONDE, *arguments]))}")
@@ -68,9 +71,8 @@ class Terminal:
 
     def wait_for_cursor(self, pattern):
         """The cursor's row is the one in reverse video, with no colour."""
-        return self.wait_until(lambda text: any(
-            re.search(pattern, row) for row in re.findall(r"\x1b\[(?:0;)?7m(?:\x1b\[[34]9m)*(.*)", text)),
-            "-e")
+        return self.wait_until(
+            lambda text: any(re.search(pattern, row) for row in re.findall(REVERSED, text)), "-e")
 
     def quit(self, key="q", status=0):
         self.press(key)

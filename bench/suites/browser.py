@@ -67,7 +67,8 @@ def first_screen(command: Command) -> tuple[float, bytes]:
     start = time.perf_counter()
     with terminal(command) as screen:
         text = read_until(screen, FIRST_LINE)
-        return time.perf_counter() - start, re.findall(rb"\d+\.\d\d%", text[text.rindex(b"Self"):])[0]
+        seconds = time.perf_counter() - start
+    return seconds, re.findall(rb"\d+\.\d\d%", text[text.rindex(b"Self"):])[0]
 
 
 def time_keys(path: Path) -> dict[str, float]:

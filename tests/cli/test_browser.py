@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SONDE, needs_root, sonde, workload
+from support import needs_root, sonde, workload
 from synthetic import Recording, functions
 from tmux import PROMPT, table_rows, wait_for_end
 
@@ -97,7 +97,8 @@ def test_callees_and_callers(browser):
     browser.wait_for("no sample shows a callee")
     browser.press("<", "P")
     browser.wait_for("wrote perf.hist.0")
-    assert table_rows(Path("perf.hist.0").read_text())[:3] == [hash_line, "- 40.00% ← parse", "← main"]
+    saved = table_rows(Path("perf.hist.0").read_text())
+    assert saved[:3] == [hash_line, "- 40.00% ← parse", "← main"]
     browser.quit()
 
 
@@ -203,7 +204,8 @@ def test_warnings_are_on_the_screen_and_after_it(terminal):
 
 
 def test_names_stay_text(terminal):
-    names = ["a\x1b[2J\x1b]0;x\x07%n", "b\udcff\udcfe\u202e", "漢字e\u0301", "long" + "g" * 150 + "end"]
+    names = ["a\x1b[2J\x1b]0;x\x07%n", "b\udcff\udcfe\u202e", "漢字e\u0301",
+             "long" + "g" * 150 + "end"]
     write_recording(names)
     open_report(terminal, "-s", "sym,comm")
     screen = terminal.wait_for(r"a\\x1b\[2J\\x1b\]0;x\\x07%n", r"b\\xff\\xfe\\xe2\\x80\\xae", "g…")
@@ -323,7 +325,8 @@ def test_events_and_tracepoints(terminal):
     terminal.wait_for_rows(tables[1])
     terminal.press("s", "End", "Enter")
     terminal.type("fd\n")
-    terminal.wait_for_rows(table_rows(sonde("report", "-n", "-s", "fd").stdout.split("# Samples: ")[2]))
+    text = sonde("report", "-n", "-s", "fd").stdout
+    terminal.wait_for_rows(table_rows(text.split("# Samples: ")[2]))
     terminal.press("BTab", "s", "Down", "Enter", "+")
     terminal.wait_for(r"100.00% +30 +\[.\] syscall", "there are no call graphs")
     terminal.quit()
@@ -410,7 +413,7 @@ def test_annotate_follows_jumps_and_calls(terminal, code):
     terminal.press("m")
     terminal.wait_for("80.00%  left", "20.00%  descend")
     terminal.quit("C-c")
-    terminal.shell(f"{SONDE} annotate absent")
+    terminal.sonde("annotate", "absent")
     terminal.wait_for("no samples in a function named absent", "status=1")
 
 
