@@ -1,5 +1,6 @@
 """Runs commands in a shell under a tmux server of the test's own, and reads their screens."""
 import os
+import random
 import re
 import shlex
 import time
@@ -46,6 +47,15 @@ class Terminal:
 
     def type(self, text):
         self.tmux("send-keys", "-l", "--", text)
+
+    def press_at_random(self, seed, bursts=20):
+        """Never q, nor a choice of a menu's last item, which quits."""
+        keys = [*"+-<>eEC/atTdksclKUFLnVHwWioOzfmpbjBN1", "Up", "Down", "Down", "Down", "Left",
+                "PPage", "NPage", "End", "Tab", "BTab", "BSpace", "Home Enter", "Home Right",
+                "s Home Down Enter", "Escape Escape Home"]
+        chance = random.Random(seed)
+        for _ in range(bursts):
+            self.press("--", *" ".join(chance.choices(keys, k=25)).split())
 
     def resize(self, width, height):
         self.tmux("resize-window", "-x", width, "-y", height)

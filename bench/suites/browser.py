@@ -41,7 +41,8 @@ def terminal(command: Command) -> Iterator[int]:
     pid, screen = pty.fork()
     if not pid:
         fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
-        os.execvpe(command[0], list(command), {**os.environ, "TERM": "xterm", "LANG": "C.UTF-8"})
+        os.execvpe(command[0], list(map(str, command)),
+                   {**os.environ, "TERM": "xterm", "LANG": "C.UTF-8"})
     try:
         yield screen
     finally:
@@ -102,4 +103,4 @@ def run() -> None:
     times = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
     show_slowest("slowest key that moves, expands, zooms or searches",
                  {name: times[name] for name in MOVES}, 0.1)
-    show_slowest("slowest key that sorts anew", {name: times[name] for name in SORTS}, 1)
+    show_slowest("slowest key that sorts anew", {name: times[name] for name in SORTS}, 0.5)

@@ -291,13 +291,13 @@ static struct span span_of_bytes(struct bytes bytes)
 	return (struct span){(const char *)bytes.data, bytes.size};
 }
 
-struct span listing_cell(const struct listing *listing, u32 number, const struct column *column)
+struct span listing_cell(const struct listing *listing, u32 line, const struct column *column)
 {
-	const struct report_line *line = &listing->table->lines.items[number];
+	const struct report_line *cells = &listing->table->lines.items[line];
 
 	if (!listing_has_key(listing, column))
 		return (struct span){0};
-	return span_of_bytes(cell_text(&listing->cells, line->row_cells, line->frame_cells,
+	return span_of_bytes(cell_text(&listing->cells, cells->row_cells, cells->frame_cells,
 				       cells_key(&listing->cells, column)));
 }
 

@@ -287,6 +287,8 @@ static void move_cursor(struct table_screen *screen, int key)
 		if (labs(rows) > 1)
 			viewport_move(viewport, &viewport->top, rows);
 	}
+	/* The next key may come before the screen is drawn. */
+	viewport_scroll(viewport, MAX(screen->body_height, 1));
 }
 
 static void take_key(struct table_screen *screen, int key)

@@ -108,7 +108,7 @@ static void mix_inks(struct terminal *terminal)
 	bool has_color = !(refusal && *refusal) && has_colors() && start_color() == OK &&
 			 use_default_colors() == OK;
 
-	for (short ink = 0; ink < INK_COUNT; ink++) {
+	for (int ink = 0; ink < INK_COUNT; ink++) {
 		bool is_colored = has_color && inks[ink].color != DEFAULT_COLOR &&
 				  init_pair(ink, inks[ink].color, DEFAULT_COLOR) == OK;
 

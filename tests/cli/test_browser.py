@@ -428,3 +428,14 @@ def test_a_program_that_is_overwritten_loses_its_names(terminal):
     terminal.press("+", "l", "a")
     terminal.wait_for("warning.*program has been overwritten", r"\[.\] 0x", without="left")
     terminal.quit()
+
+
+@needs_root
+@pytest.mark.parametrize("seed", range(3))
+def test_any_keys_in_any_order(terminal, seed):
+    sonde("record", "--call-graph", "auto", "-e", "cpu-clock:u,page-faults:u",
+          workload("mixture.c", "-O1", "-g", "-pthread"))
+    terminal.sonde("report")
+    terminal.wait_for("q quit")
+    terminal.press_at_random(seed)
+    terminal.quit("C-c")

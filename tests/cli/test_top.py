@@ -196,3 +196,12 @@ def test_names_follow_a_jit():
                     read_until(top, rf"%  \[.\] {name}")
         finally:
             names.unlink(missing_ok=True)
+
+
+@needs_root
+@pytest.mark.parametrize("seed", range(2))
+def test_any_keys_in_any_order(terminal, seed):
+    terminal.sonde(*FAST, "--call-graph", "auto", *busy())
+    terminal.wait_for("q quit")
+    terminal.press_at_random(seed)
+    terminal.quit("C-c")
