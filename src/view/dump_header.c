@@ -368,7 +368,9 @@ struct sonde_error *dump_header(struct session *session, bool shows_topology, st
 {
 	const struct recording *recording = session_recording(session);
 
-	TRY(reader_read_preamble(session->reader));
+	/* A session that is under way has passed it, and a live pipe would keep us waiting. */
+	if (!session->stream.item.record.data)
+		TRY(reader_read_preamble(session->reader));
 	TRY(session_name_events(session));
 	out_string(out, "# ========\n");
 	print_file_facts(session->reader, out);

@@ -140,6 +140,10 @@ def test_screen_of_a_command(terminal):
 def test_freeze_and_the_end_of_the_target(terminal, caller):
     terminal.sonde(*FAST, "-e", GETPPID, "-n", "-s", "comm", "-p", caller.pid)
     terminal.wait_for("Waiting for samples")
+    terminal.press("i")
+    terminal.wait_for("event : name = syscalls")
+    terminal.press("q")
+    terminal.wait_for("Waiting for samples")
     call(caller, 900)
     terminal.wait_for("100.00% +[0-9]+ +python")
     terminal.press("f")
