@@ -4,7 +4,7 @@
 
 #include "base/escape.h"
 #include "tracefmt/field_text.h"
-#include "view/chrome_track.h"
+#include "view/chrome_timeline.h"
 
 /* perf writes its totals of off-CPU time with times from here on. */
 #define TOTALS_TIME 0xffffffff00000000ULL
@@ -12,54 +12,6 @@
 enum {
 	SWEEP_MIN = 1024,
 	SWITCH_LENGTH_MAX_NS = 100000,
-	/* In sched_switch's prev_state. Higher bits mean preemption, and vary with the kernel. */
-	TASK_IS_SLEEPING = 0x1,
-	TASK_IS_UNINTERRUPTIBLE = 0x2,
-	TASK_IS_DEAD = 0x30,
-	TASK_STATES = 0xff,
-};
-
-enum role {
-	ROLE_UNKNOWN,
-	ROLE_LEFT_OUT,
-	ROLE_RUNNING,
-	ROLE_WAIT,
-	ROLE_WAKER,
-	ROLE_INSTANT,
-};
-
-struct event_plan {
-	enum role role;
-	struct out members; /* of an instant, up to its args */
-	const struct trace_field *prev_pid, *prev_state, *next_pid; /* of sched_switch */
-};
-
-/* A thread's leaving its CPU. It is drawn only once the thread is seen to come back. */
-struct departure {
-	u64 time; /* 0 for none */
-	enum thread_state state;
-	struct word_list stack;
-	bool has_switch_record;
-};
-
-struct timeline_thread {
-	struct chrome_track track;
-	struct departure departure;
-	bool has_exited;
-};
-
-struct timeline {
-	struct session *session;
-	const char *only_event;
-	struct chrome_canvas canvas;
-	VEC(struct event_plan) plans;
-	const struct recorded_event *running;
-	bool has_wait_event;
-	struct intmap threads;
-	size_t sweep_at; /* the count of threads at which to drop those that have exited */
-	struct word_list stack;
-	u64 last_time, arrows;
-	u64 timeless, totals; /* samples that have no place on a timeline */
 };
 
 static void thread_destroy(struct timeline_thread *thread)
@@ -105,8 +57,8 @@ static struct sonde_error *sweep_threads(struct timeline *timeline)
 	return NULL;
 }
 
-static struct sonde_error *find_thread(struct timeline *timeline, const struct thread *known,
-				       struct timeline_thread **found)
+struct sonde_error *timeline_find_thread(struct timeline *timeline, const struct thread *known,
+					 struct timeline_thread **found)
 {
 	struct timeline_thread *thread = intmap_get_pointer(&timeline->threads, known->tid);
 
@@ -126,12 +78,6 @@ static struct sonde_error *find_thread(struct timeline *timeline, const struct t
 	track_name(&timeline->canvas, &thread->track, known);
 	*found = thread;
 	return NULL;
-}
-
-/* All the idle CPUs share tid 0, so their slices could not nest. */
-static bool is_real_thread(u32 tid)
-{
-	return tid && tid != SAMPLE_UNKNOWN;
 }
 
 static bool is_chosen(const struct timeline *timeline, const struct recorded_event *event)
@@ -184,13 +130,6 @@ static enum role role_of(const struct timeline *timeline, const struct recorded_
 	return event == running || is_sibling ? ROLE_RUNNING : ROLE_INSTANT;
 }
 
-static const struct trace_field *number_field(const struct trace_format *format, const char *name)
-{
-	const struct trace_field *field = trace_format_field(format, span_of(name));
-
-	return field && field_is_number(field) ? field : NULL;
-}
-
 static struct sonde_error *make_plan(struct timeline *timeline, const struct recorded_event *event,
 				     struct event_plan *plan)
 {
@@ -204,86 +143,9 @@ static struct sonde_error *make_plan(struct timeline *timeline, const struct rec
 	out_json_string(&plan->members, event->name, strlen(event->name));
 	out_printf(&plan->members, ",\"cat\":\"%s\",\"args\":{",
 		   tracepoint ? "tracepoint" : "sample");
-	if (tracepoint && !strcmp(tracepoint->format.name, "sched_switch")) {
-		plan->prev_pid = number_field(&tracepoint->format, "prev_pid");
-		plan->prev_state = number_field(&tracepoint->format, "prev_state");
-		plan->next_pid = number_field(&tracepoint->format, "next_pid");
-	}
+	if (tracepoint)
+		switches_plan(plan, &tracepoint->format);
 	return out_flush(&plan->members);
-}
-
-static struct sonde_error *come_back(struct timeline *timeline, u32 tid, u64 time)
-{
-	struct timeline_thread *thread = intmap_get_pointer(&timeline->threads, tid);
-
-	if (!thread || !thread->departure.time)
-		return NULL;
-
-	struct departure *departure = &thread->departure;
-	u64 start = departure->time;
-
-	departure->time = 0;
-	return track_add_span(&timeline->canvas, &thread->track,
-			      (struct span_on_track){start, time - MIN(start, time),
-						     departure->state, &departure->stack});
-}
-
-static u64 load_field(const struct trace_format *format, const struct trace_field *field,
-		      struct bytes record)
-{
-	return trace_load(format->abi, record.data + field->offset, field->size, field->is_signed);
-}
-
-static enum thread_state state_from_kernel(u64 state)
-{
-	if (state & TASK_IS_UNINTERRUPTIBLE)
-		return STATE_UNINTERRUPTIBLE;
-	if (state & TASK_IS_SLEEPING)
-		return STATE_SLEEPING;
-	return state & TASK_STATES ? STATE_BLOCKED : STATE_RUNNABLE;
-}
-
-static struct sonde_error *take_sched_switch(struct timeline *timeline,
-					     const struct event_plan *plan,
-					     const struct trace_format *format,
-					     struct timeline_thread *thread)
-{
-	const struct sample *sample = &timeline->session->stream.item.sample;
-	struct departure *departure = &thread->departure;
-	u64 state = load_field(format, plan->prev_state, sample->raw);
-
-	departure->time = 0;
-	/* In a pid namespace the fields have other numbers than the samples. */
-	if (load_field(format, plan->prev_pid, sample->raw) != sample->tid)
-		return NULL;
-	if (is_real_thread(sample->tid) && !(state & TASK_IS_DEAD)) {
-		*departure = (struct departure){sample->time, state_from_kernel(state),
-						departure->stack, false};
-		departure->stack.count = 0;
-		vec_foreach(label, &timeline->stack)
-			TRY_ALLOC(vec_push(&departure->stack, *label));
-	}
-	return NULL;
-}
-
-/* Whatever the filters make of the thread that leaves, another comes back. */
-static struct sonde_error *take_arrival(struct timeline *timeline, const struct event_plan *plan)
-{
-	const struct sample *sample = &timeline->session->stream.item.sample;
-	const struct sonde_tracepoint *tracepoint =
-		tracepoints_accept(&timeline->session->tracepoints, sample);
-
-	if (!tracepoint ||
-	    load_field(&tracepoint->format, plan->prev_pid, sample->raw) != sample->tid)
-		return NULL;
-	return come_back(timeline, load_field(&tracepoint->format, plan->next_pid, sample->raw),
-			 sample->time);
-}
-
-static bool tells_of_switches(const struct timeline *timeline, const struct event_plan *plan)
-{
-	return plan->prev_pid && plan->prev_state && plan->next_pid && !timeline->has_wait_event &&
-	       event_has_trace(timeline->session->stream.item.sample.event);
 }
 
 static struct sonde_error *draw_instant(struct timeline *timeline, const struct event_plan *plan,
@@ -311,8 +173,8 @@ static struct sonde_error *draw_instant(struct timeline *timeline, const struct 
 		chrome_put_names(&timeline->canvas.frames, &timeline->stack, out);
 	}
 	out_string(out, "}}");
-	return tracepoint && tells_of_switches(timeline, plan)
-		       ? take_sched_switch(timeline, plan, &tracepoint->format, thread)
+	return tracepoint && switches_are_told_by(timeline, plan)
+		       ? switches_take_departure(timeline, plan, &tracepoint->format, thread)
 		       : NULL;
 }
 
@@ -365,7 +227,7 @@ static struct sonde_error *take_waker(struct timeline *timeline)
 	    !filter_takes_thread(&session->options->filter, session->machine, session->thread))
 		return NULL;
 	waiter->has_exited = false; /* keeps it from the sweep */
-	TRY(find_thread(timeline, session->thread, &waker));
+	TRY(timeline_find_thread(timeline, session->thread, &waker));
 	draw_arrow(timeline, &waker->track, &waiter->track, sample->time);
 	return NULL;
 }
@@ -408,7 +270,7 @@ static struct sonde_error *draw_sample(struct timeline *timeline, const struct e
 	TRY(session_sample_passes(session, &passes));
 	if (!passes || (plan->role != ROLE_INSTANT && !is_real_thread(sample->tid)))
 		return NULL;
-	TRY(find_thread(timeline, session->thread, &thread));
+	TRY(timeline_find_thread(timeline, session->thread, &thread));
 	timeline->stack.count = 0;
 	if (event_has_stacks(sample->event) || !event_has_trace(sample->event))
 		TRY(chrome_take_stack(&timeline->canvas.frames, &timeline->stack));
@@ -437,44 +299,9 @@ static struct sonde_error *take_sample(struct timeline *timeline)
 		return NULL;
 	}
 	timeline->last_time = MAX(timeline->last_time, sample->time);
-	if (tells_of_switches(timeline, plan))
-		TRY(take_arrival(timeline, plan));
+	if (switches_are_told_by(timeline, plan))
+		TRY(switches_take_arrival(timeline, plan));
 	return plan->role == ROLE_WAKER ? take_waker(timeline) : draw_sample(timeline, plan);
-}
-
-static struct sonde_error *take_switch(struct timeline *timeline, const struct record *record)
-{
-	struct session *session = timeline->session;
-	const struct sample_filter *filter = &session->options->filter;
-	struct timeline_thread *thread;
-	struct thread *known;
-	struct sample id;
-
-	if (!timeline->plans.count && !timeline->canvas.has_begun)
-		TRY(survey_events(timeline));
-	if (timeline->has_wait_event || !sample_decode(record, &id) || !is_real_thread(id.tid))
-		return NULL;
-	if (!(record->misc & PERF_RECORD_MISC_SWITCH_OUT))
-		return come_back(timeline, id.tid, id.time);
-	TRY(tasks_thread(&session->machine->tasks, id.pid, id.tid, &known));
-	if (known->has_exited || !filter_takes_moment(filter, &id) ||
-	    !filter_takes_thread(filter, session->machine, known))
-		return NULL;
-	timeline->last_time = MAX(timeline->last_time, id.time);
-	TRY(find_thread(timeline, known, &thread));
-
-	struct departure *departure = &thread->departure;
-
-	/* sched_switch comes first, and knows more. */
-	if (!departure->time || departure->has_switch_record) {
-		departure->time = id.time;
-		departure->state = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT
-					   ? STATE_RUNNABLE
-					   : STATE_BLOCKED;
-		departure->stack.count = 0;
-	}
-	departure->has_switch_record = true;
-	return NULL;
 }
 
 static void take_exit(struct timeline *timeline, const struct record *record)
@@ -493,8 +320,11 @@ static struct sonde_error *take_record(struct timeline *timeline, const struct r
 {
 	if (likely(record->type == PERF_RECORD_SAMPLE))
 		return take_sample(timeline);
-	if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE)
-		return take_switch(timeline, record);
+	if (record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE) {
+		if (!timeline->plans.count && !timeline->canvas.has_begun)
+			TRY(survey_events(timeline));
+		return switches_take_record(timeline, record);
+	}
 	if (record->type == PERF_RECORD_EXIT)
 		take_exit(timeline, record);
 	return NULL;
@@ -520,7 +350,7 @@ static struct sonde_error *finish(struct timeline *timeline)
 
 		/* Switch records would have told of its return. */
 		if (thread->departure.has_switch_record)
-			TRY(come_back(timeline, thread->track.tid, timeline->last_time));
+			TRY(switches_come_back(timeline, thread->track.tid, timeline->last_time));
 		track_close(&timeline->canvas, &thread->track, UINT64_MAX);
 	}
 	if (timeline->totals)

@@ -8,6 +8,7 @@ engine_sources += files(
   'archive.c',
   'chrome.c',
   'chrome_frames.c',
+  'chrome_switches.c',
   'chrome_track.c',
   'diff.c',
   'diff_flame.c',

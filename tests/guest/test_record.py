@@ -1,4 +1,5 @@
 """Recording whole CPUs and cgroups, as an ordinary user, and waits on other kernels."""
+import json
 import re
 from pathlib import Path
 
@@ -138,8 +139,19 @@ def test_a_module_that_loads_meanwhile_is_named(guest):
     guest.send(module)
     folded = guest.shell("""
         trap 'rmmod dummy' EXIT
-        sonde record -g -e percpu:percpu_alloc_percpu -- sh -c \\
+        sonde record -g -e kprobe:ether_setup -- sh -c \\
             'insmod dummy.ko; sleep 1; ip link add d0 type dummy'
         sonde export
     """).stdout
-    assert total_under(parse_folded(folded), "ip", "dummy_dev_init") > 0
+    assert total_under(parse_folded(folded), "ip", "dummy_setup") > 0
+
+
+def test_a_timeline_of_the_whole_machine_has_waits_from_sched_switch(guest):
+    guest.sonde("record", "-a", "-g", "-e", "sched:sched_switch", "sleep", "0.3")
+    events = json.loads(guest.sonde("export", "-f", "chrome", "-c", "sleep").stdout)["traceEvents"]
+    slices = [event for event in events if event["ph"] in "BE"]
+    nap = next(index for index, event in enumerate(slices) if event.get("name") == "do_nanosleep")
+    begin, end = next(pair for pair in zip(slices[nap:], slices[nap + 1:])
+                      if pair[0].get("cat") == "wait")
+    assert begin["name"] in ("[sleeping]", "[runnable]") and end["ph"] == "E"
+    assert end["ts"] - begin["ts"] > 100000 or begin["name"] == "[runnable]"
