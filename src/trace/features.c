@@ -196,8 +196,7 @@ static struct sonde_error *prepare_unwinding(struct btf_types *btf, struct bpf_t
 		return error_new("sonde unwinds in BPF only on x86-64");
 	if (!target->has_callbacks || !target->ring_size)
 		return error_new("unwinding needs BPF's callbacks and ring buffer (Linux 5.17)");
-	if (!features_has_helper(BPF_FUNC_get_current_task_btf) ||
-	    access("/sys/kernel/btf/vmlinux", F_OK))
+	if (access("/sys/kernel/btf/vmlinux", F_OK))
 		return error_new("unwinding needs the kernel's own BTF (CONFIG_DEBUG_INFO_BTF)");
 	TRY(find_stack_layout(btf, &target->stack_layout));
 	target->unwinds_stacks = true;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "bpf/bpf.h"
+#include "machine/names.h"
 #include "machine/stack.h"
 #include "trace/locations.h"
 
@@ -317,6 +318,22 @@ struct sonde_error *user_stacks_update(struct user_stacks *stacks)
 	}
 }
 
+/* A file may have been overwritten since the stack was unwound. */
+static struct sonde_error *name_frame(struct user_stacks *stacks, const struct user_frame *frame,
+				      struct named_stack *named)
+{
+	const struct location *location = location_of(stacks, frame);
+	u64 address = address_of(frame->frame);
+
+	if (location->known >= DETAIL_INLINES || dso_is_intact(location->dso))
+		return name_location_frames(stacks->processes->machine, frame->location, address,
+					    named);
+	stacks->rewritten_file = location->dso->name;
+	TRY_ALLOC(vec_push(&named->frames,
+			   (struct named_address){address, .file = location->dso->name}));
+	return NULL;
+}
+
 struct sonde_error *user_stacks_name(struct user_stacks *stacks, u64 id, struct named_stack *named,
 				     bool *is_known)
 {
@@ -333,8 +350,7 @@ struct sonde_error *user_stacks_name(struct user_stacks *stacks, u64 id, struct 
 	const struct kept_stack *stack = (const struct kept_stack *)bytes.data;
 
 	for (size_t i = 0; i < (bytes.size - sizeof(*stack)) / sizeof(*stack->frames); i++)
-		TRY(name_location_frames(stacks->processes->machine, stack->frames[i].location,
-					 address_of(stack->frames[i].frame), named));
+		TRY(name_frame(stacks, &stack->frames[i], named));
 	named->is_cut = stack->end != WALK_WHOLE && stack->end != WALK_UNSUPPORTED;
 	return NULL;
 }
@@ -365,6 +381,9 @@ void user_stacks_diagnose(const struct user_stacks *stacks, const struct warning
 			"%" PRIu64 " distinct user stacks are of 32-bit processes, where ustack "
 			"follows frame pointers",
 			stacks->ends[WALK_UNSUPPORTED]);
+	if (stacks->rewritten_file)
+		warning(warnings, "no names for %s: it was overwritten during the run",
+			stacks->rewritten_file);
 	if (stacks->dropped)
 		warning(warnings,
 			"%" PRIu64 " user stacks appear as %s: a run keeps at most %d, in %d MB",

@@ -37,6 +37,7 @@ struct user_stacks {
 	u64 ends[STACK_END_COUNT]; /* of the distinct stacks */
 	u64 twins;		   /* ids of stacks that already had one */
 	u64 dropped;
+	const char *rewritten_file; /* one that was wanted for names; or NULL */
 };
 
 /* `map_fds` are those of an image that has IMAGE_MAP_STACK_RING. */

@@ -3,6 +3,7 @@ import os
 import platform
 import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -157,3 +158,19 @@ def test_frame_pointers_by_choice_or_for_want_of_a_feature(config, flags, warns)
                    "-f", "folded", *flags, program=program)
     assert result.stdout == "main;scene_inlined;repeat;leaf 9\n"
     assert ("ustack follows frame pointers" in result.stderr) == warns
+
+
+def test_within_nested_loops_and_beside_long_strings():
+    result = fold(GETPPID + """{
+        $text = str(0, 8000); $i = 0;
+        while ($i++ < 2) { $j = 0; while ($j++ < 2) { @[ustack, ustack(1)] = count(); } }
+    }""", "qsort 100")
+    assert_stacks(result.stdout, {CHAINS["qsort"] + IN_LIBC + ";[^;]+": 400})
+
+
+def test_a_program_that_is_overwritten_before_its_names_are_read():
+    shutil.copy(chains(), "program")
+    result = sonde("trace", "-q", "--unsafe", "-f", "folded", "-c", "./program inlined 9", "-e",
+                   f'{GETPPID} {COUNT} END {{ system("echo >program"); }}')
+    assert_stacks(result.stdout, {rf"\[program\];{LIBC}(?:\[program\];){{4}}[^;]+": 9})
+    assert "program: it was overwritten during the run" in result.stderr

@@ -23,6 +23,7 @@ def command(guest):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_live(guest, command, name):
+    command += ["contend"] * (name == "kernel-lock-waits")
     result = guest.sonde("trace", "-f", "json", name, "-c", " ".join(map(str, command)))
     check(name, result.stdout, is_live=True)
 
@@ -33,6 +34,7 @@ def test_over_a_recording_made_as_the_headers_say(guest, command, stacks):
     events = {name: flags[flags.index("-e") + 1] for name in NAMES
               if (flags := record_flags(name)) and sorted(
                   word for word in flags if ":" not in word) == sorted(["-a", "-e", *stacks])}
+    command += ["contend"] * ("kernel-lock-waits" in events)
     guest.sonde("record", "-a", *stacks, "-e", ",".join(events.values()), "--", *command)
     for name in events:
         result = guest.sonde("trace", "-i", "perf.data", "-f", "json", name)

@@ -1,4 +1,7 @@
-/* Does a known amount of each thing that the shipped scripts observe. usage: chores [DEVICE] */
+/*
+ * Does a known amount of each thing that the shipped scripts observe.
+ * usage: chores [DEVICE [contend]]
+ */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -150,9 +153,10 @@ int main(int argc, char **argv)
 	kill(getpid(), SIGUSR2);
 	/* Only in a machine of the tests' own. */
 	if (argc > 1) {
-		contend_in_kernel();
 		connect_twice();
 		write_disk(argv[1]);
 	}
+	if (argc > 2)
+		contend_in_kernel();
 	return 0;
 }
