@@ -1,5 +1,5 @@
 /* Runs a DWARF expression on terms in place of numbers. */
-#include "dwarf/location.h"
+#include "dwarf/call_sites.h"
 #include "dwarf/ranges.h"
 
 enum {
@@ -145,9 +145,18 @@ static const struct term *load(struct machine *machine, unsigned size)
 	return term_load(machine->arena, pop(machine).term, size);
 }
 
+static const struct term *register_value(struct machine *machine, u64 number)
+{
+	const struct term *value = stop_register(machine->stop, number);
+
+	if (!value && machine->stop->outer)
+		give_up(machine, ABSENT_HERE);
+	return value;
+}
+
 static const struct term *next_register(struct machine *machine)
 {
-	return term_leaf(machine->arena, TERM_REGISTER, cursor_uleb(&machine->code));
+	return register_value(machine, cursor_uleb(&machine->code));
 }
 
 static void push_offset_from(struct machine *machine, const struct term *base)
@@ -161,6 +170,14 @@ static const struct term *frame_address(struct machine *machine)
 	const struct term *cfa =
 		stop->find_cfa ? stop->find_cfa(stop->context, stop->address) : NULL;
 
+	if (cfa && stop->outer) {
+		s64 offset;
+		const struct term *base = term_base(cfa, &offset);
+
+		cfa = base->kind == TERM_REGISTER
+			      ? term_plus(machine->arena, stop_register(stop, base->value), offset)
+			      : NULL;
+	}
 	if (!cfa)
 		give_up(machine, ABSENT_FRAME);
 	machine->result.uses_cfa = true;
@@ -184,14 +201,34 @@ static const struct term *frame_base(struct machine *machine)
 	return base.term;
 }
 
+/* Only as the first operation, since it reads the whole unit. */
+static void push_from_callers(struct machine *machine, struct passed_parameter parameter)
+{
+	const struct stop *stop = machine->stop;
+	bool can_ask = stop->may_ask_callers && (stop->is_entry || stop->outer) &&
+		       *machine->steps_left == STEPS_MAX - 1;
+	const struct term *cfa = can_ask ? frame_address(machine) : NULL, *value = NULL;
+
+	if (cfa)
+		machine->error = value_from_call_sites(stop, cfa, parameter, &value);
+	if (value)
+		push(machine, value);
+	else
+		give_up(machine, ABSENT_PARAMETER);
+}
+
 /* Past the function's entry, only its caller could tell what a register held. */
 static void push_entry_value(struct machine *machine)
 {
 	struct cursor inner = cursor_split(&machine->code, cursor_uleb(&machine->code));
 	u8 operation = cursor_u8(&inner);
+	bool is_register = operation >= DW_OP_reg0 && operation <= DW_OP_reg31;
 
-	if (machine->stop->is_entry && operation >= DW_OP_reg0 && operation <= DW_OP_reg31)
-		push(machine, term_leaf(machine->arena, TERM_REGISTER, operation - DW_OP_reg0));
+	if (is_register && machine->stop->is_entry)
+		push(machine, register_value(machine, operation - DW_OP_reg0));
+	else if (is_register && machine->stop->outer)
+		push_from_callers(machine,
+				  (struct passed_parameter){.register_operation = operation});
 	else
 		give_up(machine, ABSENT_HERE);
 }
@@ -338,8 +375,7 @@ static bool run_fetch(struct machine *machine, u8 operation)
 {
 	switch (operation) {
 	case DW_OP_breg0 ... DW_OP_breg31:
-		push_offset_from(machine,
-				 term_leaf(machine->arena, TERM_REGISTER, operation - DW_OP_breg0));
+		push_offset_from(machine, register_value(machine, operation - DW_OP_breg0));
 		return true;
 	case DW_OP_bregx:
 		push_offset_from(machine, next_register(machine));
@@ -385,7 +421,7 @@ static void run_description(struct machine *machine, u8 operation)
 	switch (operation) {
 	case DW_OP_reg0 ... DW_OP_reg31:
 		result->kind = LOCATION_VALUE;
-		push(machine, term_leaf(machine->arena, TERM_REGISTER, operation - DW_OP_reg0));
+		push(machine, register_value(machine, operation - DW_OP_reg0));
 		break;
 	case DW_OP_regx:
 		result->kind = LOCATION_VALUE;
@@ -404,8 +440,9 @@ static void run_description(struct machine *machine, u8 operation)
 		point_implicitly(machine);
 		break;
 	case DW_OP_GNU_parameter_ref:
-		cursor_u32(&machine->code);
-		give_up(machine, ABSENT_PARAMETER);
+		push_from_callers(machine,
+				  (struct passed_parameter){.entry = machine->unit->offset +
+								     cursor_u32(&machine->code)});
 		break;
 	case DW_OP_GNU_uninit:
 		give_up(machine, ABSENT_HERE);

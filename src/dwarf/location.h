@@ -52,7 +52,9 @@ struct stop {
 	/* Gives the canonical frame address, or NULL. */
 	const struct term *(*find_cfa)(void *context, u64 address);
 	void *context;
-	struct arena *arena; /* for all that is made */
+	struct arena *arena;		 /* for all that is made */
+	bool may_ask_callers;		 /* see call_sites.h */
+	const struct outer_frame *outer; /* NULL for the frame that stopped */
 };
 
 /* Of a variable or parameter. Its absence is an answer; damage is an error. */

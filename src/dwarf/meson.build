@@ -1,5 +1,6 @@
 engine_sources += files(
   'abbrev.c',
+  'call_sites.c',
   'debug_types.c',
   'die.c',
   'evaluate.c',

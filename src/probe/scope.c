@@ -15,7 +15,8 @@ struct sonde_error *scope_locate(struct probe_target *target, const struct probe
 			    probe_site_is_entry(site) && !site->is_return,
 			    target_find_cfa,
 			    target,
-			    &target->arena};
+			    &target->arena,
+			    .may_ask_callers = target->arch == ARCH_X86_64 && !target->is_kernel};
 
 	*named = (struct named){0};
 	TRY(location_of(variable, &stop, &named->location));

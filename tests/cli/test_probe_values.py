@@ -33,7 +33,7 @@ def test_clones_and_pieces():
                 "mul k v", "split v", "split:1", "split:2", "split:4 v") == \
         [[1, -2], [-2], [7], [35, 42], [(7, 5), (7, 6)], [5, ()], [(), ()], [(), ()], [205]]
     assert "@<guard.cold+0>" in sonde("probe", "-x", program, "-V", "guard:3").stdout
-    assert "this clone of the function is not passed it" in refusal(program, "sum p->a")
+    assert "'sonde trace' can compute" in refusal(program, "sum p->a")
     assert "also inlined in 2 places" in sonde("probe", "-x", program, "-D", "split%return").stderr
 
 

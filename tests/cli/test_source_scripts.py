@@ -28,6 +28,8 @@ def printed(program, probe, values):
     ("clones.c", OPTIMISED, "guard", "args.v", ["1", "-2"]),
     ("clones.c", OPTIMISED, "guard:3", "args.v", ["-2"]),
     ("clones.c", OPTIMISED, "mul", "arg0, arg1", ["(7, 5)", "(7, 6)"]),
+    *(("clones.c", ("-O2", *flags), "sum", "args.p->a, *args.p", ["(3, { .a = 3, .b = 4 })"])
+      for flags in (["-g"], ["-gdwarf-4", "-no-pie"])),
     ("clones.c", OPTIMISED, "split", "args.v", ["5", "205"]),
     ("locations.c", OPTIMISED, "work:5", "vars.next, vars.k, vars.kept", ["(27, 1234, 22)"]),
     ("locations.c", OPTIMISED, "span", "args.s.lo, args.s", ["(100, { .lo = 100, .hi = 200 })"]),
@@ -89,7 +91,6 @@ def test_the_programs_own_types():
 
 @pytest.mark.parametrize("source, probe, value, message", [
     ("locations.c", "work:5", "vars.a", "a: it is unavailable here; it can be fetched at work:0"),
-    ("clones.c", "sum", "args.p->a", "this clone of the function is not passed it"),
     ("locations.c", "work:5", "args.next", "write vars.next"),
     ("locations.c", "work:5", "vars.kpet", "kept"),
     ("locations.c", "work:99", "1", "99"),
@@ -98,6 +99,13 @@ def test_the_programs_own_types():
 ])
 def test_what_cannot_be_read_is_refused_with_its_reason(source, probe, value, message):
     assert message in trace(workload(f"probe/{source}"), probe, f"print({value});", status=1).stderr
+
+
+def test_a_parameter_that_no_call_describes_is_refused():
+    """Here main's frame is found through a register that its callee has since changed."""
+    program = workload("probe/clones.c", *OPTIMISED, "-fno-omit-frame-pointer")
+    assert "this clone of the function is not passed it" in \
+        trace(program, "sum", "print(args.p->a);", status=1).stderr
 
 
 def test_a_value_that_only_some_sites_have_is_counted_at_the_others():
