@@ -138,4 +138,4 @@ def test_fmt_and_a_probe_with_no_body():
     assert output(f"{probe}* /pid == cpid/").startswith(f"{probe}: filename=/bin/true pid=")
     assert output(f"{probe} /pid == cpid/ {{ $all = args; print($all.filename); }}") == "/bin/true"
     assert "@[sys_close -> 0x0]: " in output("t:syscalls:sys_exit_close /pid == cpid/ "
-                                          "{ @[fmt(args)] = count(); }")
+                                             "{ @[fmt(args)] = count(); }")
