@@ -182,6 +182,7 @@ def test_a_killed_recorder_leaves_no_half_piece_under_a_final_name():
         tell(recorder, 2)
         whole = switch(recorder)
         tell(recorder, 9)
+        wait_until(lambda: any(Path().glob("perf.data-unfinished-*")))
         [unfinished] = Path().glob("perf.data-unfinished-*")
         wait_until(lambda: sonde("script", "-i", unfinished, status=None).stdout.count("\n") == 9)
     assert pieces() == [whole] and len(lines_of(unfinished)) == 9
