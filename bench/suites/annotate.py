@@ -23,7 +23,8 @@ def instruction_samples(output: Path) -> Counter[str]:
 def function_periods(output: Path) -> Counter[str]:
     """Each named function's two periods, without the suffixes that sonde merges."""
     periods: Counter[str] = Counter()
-    line_form = re.compile(r" +(?:[\d.]+% +)?(\d+) +(?:\S+% +)?(\d+)?  +\S+ +\[[.k]\] ([^0\[][^ .@]*)")
+    line_form = re.compile(r" +(?:[\d.]+% +)?(\d+) +(?:\S+% +)?(\d+)?  +\S+ +"
+                           r"\[[.k]\] ([^0\[][^ .@]*)")
     with output.open(errors="replace") as text:
         for found in filter(None, map(line_form.match, text)):
             name = found[3].rstrip()
@@ -38,14 +39,14 @@ def compare_diffs(work: str, old: Path, new: Path) -> None:
                             function_periods, TARGET, peer_runs=1)
 
 
-def compare_listings(work: str, arguments: Command, perfs_only: Command, ours_only: Command) -> None:
+def compare_listings(work: str, arguments: Command, perfs: Command, ours: Command) -> None:
     shared: Command = ["annotate", "--stdio", "-n", *arguments]
-    report.compare_commands(work, [[perf_6_12(), *shared, *perfs_only], [SONDE, *shared, *ours_only]],
+    report.compare_commands(work, [[perf_6_12(), *shared, *perfs], [SONDE, *shared, *ours]],
                             instruction_samples, TARGET)
 
 
 def run() -> None:
-    """perf shows source only through objdump, and fails on files with separate debug information."""
+    """perf shows source only through objdump, and none from separate debug files."""
     compiles, cxx, python = report.record_compiles(), report.record_cxx(), report.record_python()
     compare_listings("annotate a C++ program, with source", ["-i", cxx, "-d", "containers"],
                      ["--objdump", "objdump"], [])

@@ -12,7 +12,7 @@ struct sonde_error *kcore_create(struct kcore **created)
 	AUTO(kcore) struct kcore *kcore = calloc(1, sizeof(*kcore));
 
 	TRY_ALLOC(kcore);
-	kcore->fd = open(KCORE_PATH, O_RDONLY | O_CLOEXEC | O_LARGEFILE);
+	kcore->fd = open(KCORE_PATH, O_RDONLY | O_CLOEXEC);
 	if (kcore->fd < 0)
 		return error_system(errno, KCORE_PATH);
 	TRY(symbols_from_kallsyms("/proc/kallsyms", &kcore->symbols));
@@ -31,7 +31,7 @@ void kcore_destroy(struct kcore *kcore)
 
 static bool read_at(const struct kcore *kcore, u64 offset, void *bytes, size_t size)
 {
-	return pread64(kcore->fd, bytes, size, (off64_t)offset) == (ssize_t)size;
+	return pread(kcore->fd, bytes, size, (off_t)offset) == (ssize_t)size;
 }
 
 /* It is an ELF core file of this machine's kind, as large as the address space, and unmappable. */

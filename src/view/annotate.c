@@ -15,16 +15,17 @@ static const struct location *leaf_of(const struct profile *profile, u32 row)
 /* Those in files that the filter drops are left out: no listing leads from one file to another. */
 static struct sonde_error *place_samples(const struct profile *profile, struct placed_rows *samples)
 {
-	struct machine *machine = profile->session->machine;
-	const struct sample_filter *filter = &profile->session->options->filter;
-	AUTO_VEC VEC(bool) is_taken = {0};
+	const struct machine *machine = profile->session->machine;
+	AUTO_FREE bool *is_taken = calloc(machine->dsos.count + 1, sizeof(*is_taken));
 
+	TRY_ALLOC(is_taken);
 	vec_foreach(dso, &machine->dsos)
-		TRY_ALLOC(vec_push(&is_taken, filter_takes_dso(filter, *dso)));
+		is_taken[(*dso)->index] =
+			filter_takes_dso(&profile->session->options->filter, *dso);
 	for (u32 row = 0; row < profile_row_count(profile); row++) {
 		const struct location *leaf = leaf_of(profile, row);
 
-		if (leaf->dso && is_taken.items[leaf->dso->index])
+		if (leaf->dso && is_taken[leaf->dso->index])
 			TRY_ALLOC(vec_push(samples,
 					   (struct placed_row){leaf->offset, leaf->dso->index, row,
 							       leaf->function}));

@@ -81,7 +81,7 @@ struct draft {
 
 /* The index of a profile row's event in the request; or event_count if it does not count. */
 size_t request_column(const struct annotate_request *request, const struct profile *profile,
-		      u32 row);
+		      u32 number);
 
 /* The first sample at or after a place. */
 const struct placed_row *annotator_samples_from(const struct annotator *annotator,

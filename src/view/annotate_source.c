@@ -11,8 +11,9 @@
 
 enum {
 	TAB_WIDTH = 8,
-	LINE_LENGTH_MAX = 500, /* generated code can be one line of megabytes */
-	GAP_LINES_MAX = 30,    /* lines without code, shown between two that have some */
+	INLINED_CALLS_MAX = 500, /* deeper ones count for the last of these */
+	LINE_LENGTH_MAX = 500,	 /* generated code can be one line of megabytes */
+	GAP_LINES_MAX = 30,	 /* lines without code, shown between two that have some */
 };
 
 struct line_key {
@@ -106,8 +107,8 @@ static struct sonde_error *place_row(struct weaver *weaver, u32 row, struct sour
 {
 	u32 node = NO_LINE;
 
-	for (u32 frame = source.count; frame--;) {
-		TRY(descend(weaver, &source.frames[frame], &node));
+	for (u32 depth = 0; depth < source.count && depth <= INLINED_CALLS_MAX; depth++) {
+		TRY(descend(weaver, &source.frames[source.count - 1 - depth], &node));
 		for (size_t event = 0; event < event_count(weaver); event++)
 			weight_add(&node_weights(weaver, node)[event],
 				   draft_weights(weaver, row)[event]);

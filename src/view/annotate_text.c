@@ -32,11 +32,12 @@ struct printer {
 	size_t printed_count, light_count;
 
 	struct annotate_request request;
-	const struct annotation *annotation;
+	struct annotation annotation; /* of the function that is being printed */
 };
 
 static void printer_deinit(struct printer *printer)
 {
+	annotation_deinit(&printer->annotation);
 	annotator_destroy(printer->annotator);
 	interner_deinit(&printer->notes_told);
 }
@@ -54,7 +55,7 @@ static struct weight event_total(const struct printer *printer, size_t column)
 static double percent_of(const struct printer *printer, struct weight weight, size_t column)
 {
 	struct weight whole = printer->text->is_global ? event_total(printer, column)
-						       : printer->annotation->totals.items[column];
+						       : printer->annotation.totals.items[column];
 
 	return printer->text->counts_hits ? share(weight.samples, whole.samples)
 					  : share(weight.period, whole.period);
@@ -112,7 +113,7 @@ static void print_margin(const struct printer *printer, const struct weight *wei
 /* Among instructions a line's share stands inside the margin, whose columns then add up. */
 static void print_row(const struct printer *printer, u32 number)
 {
-	const struct annotation *annotation = printer->annotation;
+	const struct annotation *annotation = &printer->annotation;
 	const struct annotation_row *row = &annotation->rows.items[number];
 	const struct weight *weights = annotation_weights(annotation, number);
 	bool is_source = row->kind == ROW_SOURCE;
@@ -151,7 +152,7 @@ static void print_heading(const struct printer *printer)
 {
 	static const char *const measures[] = {"Percent", "Samples", "Period"};
 	const struct annotate_text_options *text = printer->text;
-	const struct annotation *annotation = printer->annotation;
+	const struct annotation *annotation = &printer->annotation;
 	struct weight own = annotation->totals.items[0], all = event_total(printer, 0);
 	struct out *out = printer->out;
 	const char *scope = text->is_global ? "global" : "local";
@@ -234,8 +235,8 @@ static struct sonde_error *sum_lines(const struct annotation *annotation, struct
 static bool is_warm(const struct printer *printer, const struct weight *weights)
 {
 	for (size_t column = 0; column < printer->request.event_count; column++)
-		if (share(weights[column].period,
-			  printer->annotation->totals.items[column].period) > WARM_PERCENT)
+		if (share(weights[column].period, printer->annotation.totals.items[column].period) >
+		    WARM_PERCENT)
 			return true;
 	return false;
 }
@@ -246,11 +247,11 @@ static struct sonde_error *print_line_sums(const struct printer *printer)
 	CLEANUP(line_sums_deinit) struct line_sums sums = {0};
 	struct out *out = printer->out;
 
-	TRY(sum_lines(printer->annotation, &sums));
+	TRY(sum_lines(&printer->annotation, &sums));
 	if (!sums.lines.count)
 		return NULL;
 	out_string(out, "Sorted summary for file ");
-	print_safely(out, printer->annotation->place.dso->name);
+	print_safely(out, printer->annotation.place.dso->name);
 	out_string(out, "\n----------------------------------------------\n\n");
 	vec_foreach(line, &sums.lines) {
 		const struct annotation_row *row = line->row;
@@ -272,7 +273,7 @@ static struct sonde_error *print_line_sums(const struct printer *printer)
 
 static struct sonde_error *print_notes(struct printer *printer)
 {
-	vec_foreach(note, &printer->annotation->notes) {
+	vec_foreach(note, &printer->annotation.notes) {
 		u32 told = interner_count(&printer->notes_told);
 
 		print_margin(printer, NULL, false);
@@ -284,24 +285,23 @@ static struct sonde_error *print_notes(struct printer *printer)
 
 		TRY_ALLOC(number != INTERNER_NONE);
 		if (number == told)
-			warning(printer->warnings, "%s: %s", printer->annotation->name, *note);
+			warning(printer->warnings, "%s: %s", printer->annotation.name, *note);
 	}
 	return NULL;
 }
 
 static struct sonde_error *print_function(struct printer *printer, struct code_place place)
 {
-	CLEANUP(annotation_deinit) struct annotation annotation = {0};
-
-	TRY(annotation_init(&annotation, printer->annotator, place, &printer->request));
-	printer->annotation = &annotation;
+	annotation_deinit(&printer->annotation);
+	printer->annotation = (struct annotation){0};
+	TRY(annotation_init(&printer->annotation, printer->annotator, place, &printer->request));
 	if (printer->printed_count++)
 		out_char(printer->out, '\n');
 	if (printer->text->sums_lines)
 		TRY(print_line_sums(printer));
 	print_heading(printer);
 	TRY(print_notes(printer));
-	for (u32 row = 0; row < annotation.rows.count; row++)
+	for (u32 row = 0; row < printer->annotation.rows.count; row++)
 		print_row(printer, row);
 	return NULL;
 }

@@ -54,7 +54,8 @@ static size_t without_one_suffix(const char *symbol, size_t end)
 	return end;
 }
 
-size_t stable_symbol_length(const char *symbol)
+/* The length of a symbol without its version and what compilers add to their copies of it. */
+static size_t stable_symbol_length(const char *symbol)
 {
 	size_t length = ends_with(symbol, "@plt") ? strlen(symbol) : strcspn(symbol, "@");
 
@@ -63,7 +64,8 @@ size_t stable_symbol_length(const char *symbol)
 	return length;
 }
 
-size_t file_stem_length(const char *name)
+/* The length of a file's name without ".so", a version or a hash. */
+static size_t file_stem_length(const char *name)
 {
 	const char *library = strstr(name, ".so");
 	size_t length = library ? (size_t)(library - name) : strlen(name);
@@ -201,7 +203,7 @@ static struct sonde_error *find_lone_files(struct diff_names *names, const struc
 	vec_foreach(name, &other->files)
 		TRY_ALLOC(intmap_put(&shared, (uintptr_t)*name, true));
 	vec_foreach(dso, &machine_of(names)->dsos) {
-		const char *name = diff_file_name(names, *dso);
+		const char *name = names->files.items[(*dso)->index];
 
 		if ((*dso)->kind == DSO_FILE && !intmap_get(&shared, (uintptr_t)name) &&
 		    ((*dso)->locations[0].count || (*dso)->locations[1].count) &&

@@ -29,14 +29,8 @@ void diff_names_deinit(struct diff_names *names);
 const char *diff_file_name(const struct diff_names *names, const struct dso *dso);
 
 /* These give NULL when memory runs out. A thread that is named after its file follows that. */
-const char *diff_function_name(struct diff_names *names, u32 function);
+const char *diff_function_name(struct diff_names *names, u32 number);
 const char *diff_thread_name(const struct diff_names *names, u32 comm);
 
 /* Whether the filter takes its file and its function, by these names or by their own. */
 bool diff_takes_frame(struct diff_names *names, const struct frame *frame);
-
-/* The length of a symbol without its version and what compilers add to their copies of it. */
-size_t stable_symbol_length(const char *symbol);
-
-/* The length of a file's name without ".so", a version or a hash. */
-size_t file_stem_length(const char *name);

@@ -175,7 +175,8 @@ def test_avx512_is_read_as_objdump_reads_it_or_not_at_all():
     for _ in range(6000):
         noise = generator.randbytes(11)
         prefix = [0x62, noise[0] & 0xf0 | generator.choice([1, 1, 2, 3]),
-                  noise[1] | generator.choice([0x04, 0x7c]), noise[2] & generator.choice([0x6f, 0xff])]
+                  noise[1] | generator.choice([0x04, 0x7c]),
+                  noise[2] & generator.choice([0x6f, 0xff])]
         cases.append(f".byte {', '.join(map(str, [*prefix, *noise[3:]]))}; .fill 12, 1, 0x90")
     start = assemble("\n".join(cases))
     expected = {address: text for address, text in objdump("code.so", "f").items()
@@ -284,6 +285,14 @@ def test_source_that_has_moved_or_changed():
         assert note in text if note else text == whole.stdout
 
 
+def test_another_architecture_has_source_lines_alone():
+    program = built("-O2", "-g", compiler="arm-linux-gnueabihf-gcc")
+    record_at(program, [functions(program)["helper"][0] + 3])
+    result = annotate()
+    assert re.search(r"100.00 : annotated\.c:\d+ +return total \+= x;", result.stdout)
+    assert "disassembles only x86-64, i386 and arm64" in result.stderr
+
+
 def test_jit_code_has_only_its_sampled_addresses():
     recording = Recording()
     address = recording.map_jit(["hot\x1b"], ".")["hot\x1b"]
@@ -300,7 +309,8 @@ def test_a_module_is_named_by_its_relocations():
     run("ld", "-r", "--build-id", "demo.o", "-o", "demo.ko")
     start, base = functions("demo.ko")["work"][0], KERNEL_START + (1 << 28)
     recording = Recording()
-    recording.map(Path("demo.ko").resolve(), base, 1 << 16, 0, build_id("demo.ko"), 2**32 - 1, KERNEL)
+    module = Path("demo.ko").resolve()
+    recording.map(module, base, 1 << 16, 0, build_id(module), 2**32 - 1, KERNEL)
     recording.sample(kernel=[base + start])
     recording.write()
     text = annotate().stdout
@@ -329,7 +339,8 @@ def test_limits_and_filters():
         return re.findall(r"0x\w+ <(\w+)>:", annotate(*arguments).stdout)
 
     assert names() == ["work", "helper"] and names("--percent-limit", "11") == ["work"]
-    assert list(shares(annotate("--percent-type", "global-period", "helper").stdout).values()) == [10]
+    of_all = annotate("--percent-type", "global-period", "helper").stdout
+    assert list(shares(of_all).values()) == [10]
     assert "\x1b[31m" in annotate("--stdio-color", "always").stdout
     assert "if that is inlined" in annotate("square", status=1).stderr
     assert "no function has 95%" in annotate("--percent-limit", "95", status=1).stderr

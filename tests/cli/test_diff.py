@@ -155,7 +155,8 @@ def test_a_program_that_is_rebuilt_in_place():
     for flags in (["-O2"], ["-O1", "-fno-inline"]):
         Path("app").unlink(missing_ok=True)
         shutil.copy(workload("annotated.c", "-g", *flags), "app")
-        sonde("record", "-e", "cpu-clock:u", "--call-graph", "dwarf,2048", "--", "./app", 20_000_000)
+        sonde("record", "-e", "cpu-clock:u", "--call-graph", "dwarf,2048",
+              "--", "./app", 20_000_000)
     shares = {}
     for flags in ([], ["--children"]):
         text = sonde("diff", *flags).stdout
@@ -247,8 +248,9 @@ def test_the_picture_shows_what_is_gone(pair):
     for group in ElementTree.parse("diff.svg").iterfind("{*}g"):
         title, box = group.find("{*}title").text, group.find("{*}rect")
         boxes[title.split()[0]] = (round(float(box.get("width")) / 5.9), box.get("fill"), title)
-    assert boxes["sort"] == (15, "hsl(214,88%,62%)",
-                             "sort (150 samples, 0.150 s → 0 samples, 0.000 s; 15.00% → 0.00%; gone)")
+    assert boxes["sort"] == (
+        15, "hsl(214,88%,62%)",
+        "sort (150 samples, 0.150 s → 0 samples, 0.000 s; 15.00% → 0.00%; gone)")
     assert boxes["hash"][:2] == (39, "hsl(6,88%,62%)")
     assert boxes["parse"][:2] == (75, "hsl(214,88%,72%)")
     assert boxes["walk"][1] == "hsl(214,6%,88%)" and boxes["walk"][2].endswith("sampling noise)")
@@ -266,8 +268,8 @@ def test_each_recording_may_have_its_own_times():
     sonde("record", "-e", "cpu-clock", "--", workload("annotated.c"), 20_000_000)
     text = sonde("diff", "--time", "0%-100%:50%/2", "perf.data", "perf.data").stdout
     whole, half = map(int, re.findall(r": (\d+) samples", text))
-    report = sonde("report", "--stdio", "-q", "-F", "sample", "-s", "comm", "--time", "50%/2").stdout
-    assert whole > half == sum(int(line.split()[0]) for line in report.splitlines() if line)
+    report = sonde("report", "--stdio", "-q", "-F", "sample", "-s", "comm", "--time", "50%/2")
+    assert whole > half == sum(int(line.split()[0]) for line in report.stdout.splitlines() if line)
 
 
 @pytest.mark.parametrize("arguments, message", [

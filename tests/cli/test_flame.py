@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from support import need, run, sonde, workload
-from synthetic import CONTEXT_CUT, KERNEL_START, Recording, build_id, folded, functions, write_stacks
+from synthetic import (CONTEXT_CUT, KERNEL_START, Recording, build_id, folded, functions,
+                       write_stacks)
 
 HOSTILE = ["</script><script>document.title='owned'</script>", "<img src=x onerror=alert(1)>",
            "<!--", "a;b\"'&]]>", "\x1b[2J\udcff"]
@@ -319,7 +320,8 @@ def compare_in_page(browser, old, new):
 
 
 def test_a_comparison_shows_what_came_and_what_went(browser):
-    page = compare_in_page(browser, {"main parse copy": 500, "main sort copy": 300, "main log": 200},
+    page = compare_in_page(browser,
+                           {"main parse copy": 500, "main sort copy": 300, "main log": 200},
                            {"main parse copy": 500, "main hash": 1100, "main log": 400})
     assert page.rows()[3] == "parse 38, hash 28, log 20, sort 15"
     assert page.text("#legend").split("\n") == ["gone", "shrank", "within sampling noise", "grew",

@@ -144,7 +144,7 @@ class Comparison {
     return contrast;
   }
 
-  /** What gives boxes their widths. With both recordings, nothing vanishes. @param {string} width */
+  /** What gives boxes their widths. With both sides, nothing vanishes. @param {string} width */
   profileFor(width) {
     if (width !== "both") return this.sums[Number(width === "after")].profile;
 
