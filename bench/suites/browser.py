@@ -1,4 +1,4 @@
-"""The terminal UI beside Debian's perf, whose build has one, on the report suite's recording."""
+"""The terminal UI beside Debian's perf, whose build has one, on the report suite's compiles."""
 import contextlib
 import fcntl
 import os
@@ -92,7 +92,7 @@ def show_slowest(work: str, times: dict[str, float], target: float) -> None:
 
 
 def run() -> None:
-    path = record_compiles()
+    path = record_compiles("compiles-6.1", "perf")  # which cannot read the files of 6.12
     peer, peer_share = first_screen(["perf", "report", "--tui", "-i", path])
     ours = [first_screen([SONDE, "report", "-i", path]) for _ in range(RUNS)]
     agree(ours[0][1] == peer_share, f"the first lines have {peer_share!r} and {ours[0][1]!r}")

@@ -19,19 +19,19 @@ DATA_OFFSET_AT = 40  # in a recording's header, with the size and the feature bi
 LEAST_AGREEMENT = 0.995
 
 
-def record(name: str, options: Command, workload: Command) -> Path:
+def record(name: str, options: Command, workload: Command, perf: str = "") -> Path:
     path = Path(f"{name}.data")
     if not path.exists():
-        harness.run([perf_6_12(), "record", "-e", "cpu-clock", "-m", "32M", *options,
+        harness.run([perf or perf_6_12(), "record", "-e", "cpu-clock", "-m", "32M", *options,
                      "-o", "unfinished.data", "--", *workload])
         Path("unfinished.data").rename(path)
     return path
 
 
-def record_compiles() -> Path:
+def record_compiles(name: str = "compiles", perf: str = "") -> Path:
     sources = sorted((ROOT / "src").glob("[bmp]*/*.c"))
-    return record("compiles", ["-g", "-F", "25000"],
-                  [WORKLOADS / "compiles.sh", "13", ROOT / "src", *sources])
+    return record(name, ["-g", "-F", "25000"],
+                  [WORKLOADS / "compiles.sh", "13", ROOT / "src", *sources], perf)
 
 
 def record_cxx() -> Path:
