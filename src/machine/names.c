@@ -46,7 +46,8 @@ static bool names_itself(const struct location *location)
 	if (!symbol || distance)
 		return false;
 	if (is_arm_kernel)
-		return strstr(symbol->name, "ret_") || strstr(symbol->name, "trace_return");
+		return strstr(symbol->name,
+			      "ret"); /* ret_fast_syscall, __sys_trace_return and so on */
 	if (!dso_binary_address(dso, location->offset, &address))
 		return false;
 	return (symbol->kind == SYMBOL_LABEL && !location->rule) ||

@@ -9,10 +9,12 @@ enum {
 	MAX_INSTRUCTIONS = 8192,
 	MAX_WAITING_PATHS = 48,
 	MAX_SLOTS = 20,
+	MAX_PROLOGUE_DISTANCE = 8192,
+	MAX_PROLOGUES_TRIED = 3,
 	SEEN_BITS = 1 << 16, /* one for each halfword, wrapping around */
 	UNKNOWN = UINT8_MAX,
 	FIRST_PRESERVED = 4,
-	LAST_PRESERVED = 11,
+	THUMB_FP = 7,
 };
 
 /* What the register `base` held at the start, plus an offset; or what the stack then had there. */
@@ -43,6 +45,7 @@ struct waiting_paths {
 
 struct search {
 	const struct object *object;
+	u32 goal; /* the address to arrive at, or 0 for a return */
 	unsigned instructions_left;
 	u8 seen[SEEN_BITS / CHAR_BIT];
 	/* A call may never return, and have data or another function after it. So those wait. */
@@ -53,6 +56,7 @@ enum outcome {
 	GOES_ON,
 	DEAD_END,
 	RETURNED, /* to the address in the path's lr */
+	ARRIVED,
 };
 
 static const struct value unknown = {.base = UNKNOWN};
@@ -193,6 +197,8 @@ static enum outcome follow(struct search *search, struct path *path)
 	enum outcome outcome = GOES_ON;
 
 	while (outcome == GOES_ON) {
+		if (search->goal && path->address == search->goal)
+			return ARRIVED;
 		if (!search->instructions_left || mark_seen(search, path->address))
 			return DEAD_END;
 		search->instructions_left--;
@@ -210,6 +216,11 @@ static enum outcome follow(struct search *search, struct path *path)
 	return outcome;
 }
 
+static bool is_kept_for_caller(unsigned number)
+{
+	return (number >= FIRST_PRESERVED && number <= ARM_FP) || number == ARM_LR;
+}
+
 static bool row_at_return(const struct path *path, struct cfi_row *row)
 {
 	struct value sp = path->registers[ARM_SP], lr = path->registers[ARM_LR];
@@ -225,32 +236,104 @@ static bool row_at_return(const struct path *path, struct cfi_row *row)
 	for (unsigned number = FIRST_PRESERVED; number <= ARM_LR; number++) {
 		struct value value = path->registers[number];
 
-		if (value.is_loaded && value.base == sp.base &&
-		    (number <= LAST_PRESERVED || number == ARM_LR))
+		if (value.is_loaded && value.base == sp.base && is_kept_for_caller(number))
 			row->registers[number] = (struct cfi_rule){
 				CFI_AT_OFFSET, .offset = (s32)(value.offset - sp.offset)};
 	}
 	return true;
 }
 
-bool arm_epilogue_find_row(const struct object *object, u32 address, bool is_thumb,
-			   bool is_return_address, struct cfi_row *row)
+/* For a path that started at the function's first push. */
+static bool row_at_goal(const struct path *path, struct cfi_row *row)
 {
-	struct search search = {object, .instructions_left = MAX_INSTRUCTIONS};
-	struct path path = {address, is_thumb, .has_called = is_return_address};
+	u8 frame_pointer = path->is_thumb ? THUMB_FP : ARM_FP;
+	u8 base = path->registers[ARM_SP].base == ARM_SP ? ARM_SP : frame_pointer;
+	struct value below = path->registers[base];
+
+	*row = (struct cfi_row){
+		.cfa = {.kind = CFI_IN_REGISTER, .number = base, .offset = -(s64)(s32)below.offset},
+		.return_address = ARM_LR,
+	};
+	/* Backwards, so that a push wins over a later spill. */
+	for (size_t i = path->slot_count; i--;) {
+		struct slot slot = path->slots[i];
+
+		if (slot.address.base == ARM_SP && is_kept_for_caller(slot.content.base) &&
+		    !slot.content.is_loaded && !slot.content.offset)
+			row->registers[slot.content.base] = (struct cfi_rule){
+				CFI_AT_OFFSET, .offset = (s32)slot.address.offset};
+	}
+	return below.base == ARM_SP && !below.is_loaded && row->cfa.offset > 0 &&
+	       row->registers[ARM_LR].kind == CFI_AT_OFFSET;
+}
+
+static struct path path_from(u32 address, bool is_thumb)
+{
+	struct path path = {address, .is_thumb = is_thumb};
 
 	for (unsigned number = 0; number < ARM_REGISTERS; number++)
 		path.registers[number].base = number;
 	path.registers[ARM_IP] = unknown;
-	if (is_return_address)
-		path.registers[ARM_LR] = unknown;
-	while (follow(&search, &path) != RETURNED || !row_at_return(&path, row)) {
+	return path;
+}
+
+static bool explore(const struct object *object, struct path path, u32 goal, struct cfi_row *row)
+{
+	struct search search = {object, goal, .instructions_left = MAX_INSTRUCTIONS};
+
+	for (;;) {
+		enum outcome outcome = follow(&search, &path);
 		struct waiting_paths *next =
 			search.branches.count ? &search.branches : &search.after_calls;
 
+		if (outcome == ARRIVED)
+			return row_at_goal(&path, row);
+		if (outcome == RETURNED && !goal && row_at_return(&path, row))
+			return true;
 		if (!next->count)
 			return false;
 		path = next->paths[--next->count];
 	}
-	return true;
+}
+
+bool arm_epilogue_find_row(const struct object *object, u32 address, bool is_thumb,
+			   bool is_return_address, struct cfi_row *row)
+{
+	struct path path = path_from(address, is_thumb);
+
+	path.has_called = is_return_address;
+	if (is_return_address)
+		path.registers[ARM_LR] = unknown;
+	return explore(object, path, 0, row);
+}
+
+static bool pushes_lr(const struct object *object, u32 address, bool is_thumb)
+{
+	struct arm_instruction instruction =
+		arm_decode(object_bytes_at(object, address), address, is_thumb);
+
+	return instruction.effect == ARM_STORES && instruction.writeback < 0 &&
+	       memchr(instruction.registers, ARM_LR, instruction.register_count);
+}
+
+bool arm_prologue_find_row(const struct object *object, u32 address, bool is_thumb,
+			   bool is_return_address, struct cfi_row *row)
+{
+	u32 step = is_thumb ? sizeof(u16) : WORD;
+	unsigned tried = 0;
+
+	if (!is_return_address && pushes_lr(object, address, is_thumb)) {
+		struct path untouched = path_from(address, is_thumb);
+
+		return row_at_return(&untouched, row);
+	}
+	for (u32 back = step; back <= MAX_PROLOGUE_DISTANCE && tried < MAX_PROLOGUES_TRIED;
+	     back += step) {
+		if (!pushes_lr(object, address - back, is_thumb))
+			continue;
+		if (explore(object, path_from(address - back, is_thumb), address, row))
+			return true;
+		tried++;
+	}
+	return false;
 }

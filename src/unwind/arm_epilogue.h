@@ -10,3 +10,7 @@
 /* False if no return was found, as in a function that has none. */
 MUST_USE bool arm_epilogue_find_row(const struct object *object, u32 address, bool is_thumb,
 				    bool is_return_address, struct cfi_row *row);
+
+/* For such a function: finds a push of lr before the address, and a path from there to it. */
+MUST_USE bool arm_prologue_find_row(const struct object *object, u32 address, bool is_thumb,
+				    bool is_return_address, struct cfi_row *row);

@@ -41,24 +41,32 @@ struct sonde_error *unwind_rule_from_row(const struct unwind_arch *arch, const s
 	return NULL;
 }
 
-/* .ARM.exidx is exact at a call. Anywhere else the code itself is the better witness. */
-static bool find_arm_row(struct binary *binary, u64 address, bool is_return_address,
-			 struct cfi_row *row)
+static bool runs_as_thumb(struct binary *binary, u64 address, bool is_return_address)
 {
 	const struct object *object = binary_object(binary);
 
 	if (!is_return_address)
-		return arm_epilogue_find_row(object, address, is_thumb_code(binary, address), false,
-					     row) ||
-		       exidx_find_row(object, address, row);
-	if (exidx_find_row(object, address - 1, row))
+		return is_thumb_code(binary, address);
+	return arm_follows_call(object, address, true) &&
+	       (!arm_follows_call(object, address, false) ||
+		is_thumb_code(binary, address - sizeof(u32)));
+}
+
+/* .ARM.exidx is exact at a call. Anywhere else the code itself is the better witness. */
+static bool find_arm_row(const struct unwind_arch *arch, struct binary *binary, u64 address,
+			 bool is_return_address, struct cfi_row *row)
+{
+	const struct object *object = binary_object(binary);
+
+	if (is_return_address && exidx_find_row(object, address - 1, row))
 		return true;
 
-	bool is_thumb = arm_follows_call(object, address, true) &&
-			(!arm_follows_call(object, address, false) ||
-			 is_thumb_code(binary, address - sizeof(u32)));
+	bool is_thumb = runs_as_thumb(binary, address, is_return_address);
 
-	return arm_epilogue_find_row(object, address, is_thumb, true, row);
+	return arm_epilogue_find_row(object, address, is_thumb, is_return_address, row) ||
+	       (!is_return_address && exidx_find_row(object, address, row)) ||
+	       row_for_undescribed_code(arch, object, address, is_return_address, row) ||
+	       arm_prologue_find_row(object, address, is_thumb, is_return_address, row);
 }
 
 struct sonde_error *unwind_rule_find(const struct unwind_arch *arch, struct cfi_file *file,
@@ -79,8 +87,8 @@ struct sonde_error *unwind_rule_find(const struct unwind_arch *arch, struct cfi_
 	}
 	if (row_for_thread_start(arch, object, address, &row) ||
 	    cfi_file_find_row(file, address - is_return_address, &row) ||
-	    (is_arm && find_arm_row(file->binary, address, is_return_address, &row)) ||
-	    row_for_undescribed_code(arch, object, address, is_return_address, &row))
+	    (is_arm ? find_arm_row(arch, file->binary, address, is_return_address, &row)
+		    : row_for_undescribed_code(arch, object, address, is_return_address, &row)))
 		return unwind_rule_from_row(arch, &row, arena, rule);
 	*rule = (struct unwind_rule){.kind = RULE_FRAME_POINTER};
 	return NULL;

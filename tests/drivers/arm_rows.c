@@ -42,7 +42,9 @@ int main(int argc, char **argv)
 
 		printf("%" PRIx64 " %s", address, is_thumb ? "thumb" : "arm");
 		print_row(cfi_file_find_row(&file, address - is_return, &row), &row);
-		print_row(arm_epilogue_find_row(object, address, is_thumb, is_return, &row), &row);
+		print_row(arm_epilogue_find_row(object, address, is_thumb, is_return, &row) ||
+				  arm_prologue_find_row(object, address, is_thumb, is_return, &row),
+			  &row);
 		print_row(exidx_find_row(object, address - is_return, &row), &row);
 		putchar('\n');
 	}

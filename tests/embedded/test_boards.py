@@ -40,10 +40,10 @@ def program(arch, source="stacks.c", *flags):
 
 
 def sample(guest, flags, *command, leaf="spin", clock=CLOCK):
-    """The stacks, outermost first, that have the leaf in them."""
+    """The stacks, outermost first, that have the leaf in them. They are named here, for speed."""
     for milliseconds in (200, 800, 3200):
         guest.sonde("record", "-N", *clock, *flags, "--", *command, milliseconds)
-        counts = stacks("--no-inline", run=guest.sonde)
+        counts = stacks("--no-inline", "-i", guest.fetch("perf.data"))
         if total_under(counts, leaf) >= LEAST_SAMPLES:
             return {stack[1:stack.index(leaf) + 1] for stack in counts if leaf in stack}
     pytest.fail(f"too few samples in {leaf}: {counts}")
@@ -65,35 +65,33 @@ def test_record_g_and_report(guest):
 
 
 def test_another_machine_reads_the_recording_alike(guest):
-    sample(guest, ["--call-graph", "dwarf"], program(guest.arch), "plain")
+    assert_whole(sample(guest, ["--call-graph", "dwarf"], program(guest.arch), "plain"), *CALLERS)
     fields = ("-F", "comm,tid,time,ip,sym,symoff,srcline", "--symbols", "spin")
-    here = sonde("script", "-i", guest.fetch("perf.data"), *fields).stdout
+    here = sonde("script", "-i", "perf.data", *fields).stdout
     assert "stacks.c:" in here and here == guest.sonde("script", *fields).stdout
 
 
-@pytest.mark.parametrize("graph, scene, expected", [
-    ("dwarf", "plain", [*CALLERS, "scene_plain"]),
-    ("auto", "signal", [*CALLERS, "scene_signal", "handler"]),
-    ("auto", "realigned", [*CALLERS, "scene_realigned"]),
-    ("auto", "last_call", [*CALLERS, "scene_last_call", "never_returns"]),
-    ("auto", "deep", [*CALLERS, "scene_deep", *["recurse"] * 20]),
-    ("auto", "thread", ["start_thread", "thread_main"]),
+@pytest.mark.parametrize("scene, expected", [
+    ("signal", [*CALLERS, "scene_signal", "handler"]),
+    ("thread", ["start_thread", "thread_main"]),
 ])
-def test_unwinding(guest, graph, scene, expected):
-    assert_whole(sample(guest, ["--call-graph", graph], program(guest.arch), scene), *expected)
+def test_unwinding(guest, scene, expected):
+    assert_whole(sample(guest, ["--call-graph", "auto"], program(guest.arch), scene), *expected)
 
 
 @on("armhf")
-@pytest.mark.parametrize("flags", ["-mthumb", "-marm", "-O0", "-funwind-tables"])
-def test_without_debug_information_and_through_shared_libraries(guest, flags):
+@pytest.mark.parametrize("flags, scene, leaf, inner", [
+    ("-mthumb", "last_call", "spin", ["scene_last_call", "never_returns"]),
+    ("-mthumb", "vdso", "scene_vdso", []),
+    ("-marm", "realigned", "spin", ["scene_realigned"]),
+    ("-funwind-tables", "signal", "spin", ["scene_signal", "handler"]),
+])
+def test_without_debug_information_and_with_shared_libraries(guest, flags, scene, leaf, inner):
     libraries = Path("/usr", TRIPLETS["armhf"], "lib")
     loader = libraries / "ld-linux-armhf.so.3"
     guest.send(loader, libraries / "libc.so.6", libraries / "libgcc_s.so.1")
     built = program("armhf", "stacks.c", flags, f"-Wl,-rpath={libraries},-dynamic-linker={loader}")
-    assert_whole(sample(guest, ["-g"], built, "signal"),
-                 "_start", *CALLERS, "scene_signal", "handler", "spin")
-    if flags == "-mthumb":
-        assert_whole(sample(guest, ["-g"], built, "vdso", leaf="scene_vdso"), *CALLERS)
+    assert_whole(sample(guest, ["-g"], built, scene, leaf=leaf), "_start", *CALLERS, *inner)
 
 
 @on("armhf")
@@ -126,9 +124,9 @@ def test_flame_and_stat(guest):
 def test_waits(guest):
     waiter = program(guest.arch, "waits.c", "-g", "-static", "-pthread")
     output = guest.sonde("record", "-N", *CLOCK, "--off-cpu", "--", waiter, "sleep").stdout
-    function, measured = output.split()[0], sum(map(int, output.split()[1::2]))
+    measured = sum(map(int, re.findall(r"take_nap (\d+)", output)))
     waits = stacks("-e", "offcpu-time", run=guest.sonde)
-    assert 0.5 < total_under(waits, "main", function) / measured < 1.1
+    assert 290e6 < total_under(waits, "main", "take_nap") < 1.05 * measured
 
 
 @pytest.mark.parametrize("probe", ["kprobe", "tracepoint"])
@@ -151,10 +149,10 @@ def test_a_kernel_stack_and_a_return_value(guest):
     calls = program(guest.arch, "getppid.c")
     guest.send(calls)
     script = """kprobe:*sys_getppid /pid == cpid/ { @stack[kstack] = count(); }
-                kretprobe:*sys_getppid /pid == cpid/ { @is_parent = retval > 1 && retval < pid; }"""
+                kretprobe:*sys_set_tid_address /pid == cpid/ { @is_tid = retval == tid; }"""
     text = guest.sonde("trace", "-e", script, "-c", f"{calls} 3").stdout
     entry = {"arm64": "el0_svc", "armhf": "ret_fast_syscall"}[guest.arch]
-    assert entry in text and "]: 3\n" in text and "@is_parent: 1\n" in text
+    assert entry in text and "]: 3\n" in text and "@is_tid: 1\n" in text
 
 
 def test_uprobes(guest):

@@ -29,7 +29,8 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 
 		if (exidx_find_row(&object, address, &row) && row.cfa.number >= ARM_REGISTERS)
 			abort();
-		if (arm_epilogue_find_row(&object, address, i % 4, i % 3, &row) &&
+		if ((arm_epilogue_find_row(&object, address, i % 4, i % 3, &row) ||
+		     arm_prologue_find_row(&object, address, i % 4, i % 3, &row)) &&
 		    row.cfa.number >= ARM_REGISTERS)
 			abort();
 	}
