@@ -81,7 +81,9 @@ static void emit_program(const struct stack_copier *copier, struct emitter *emit
 	emit_move(emitter, TASK, BPF_REG_0);
 	emit_move(emitter, BPF_REG_1, TASK);
 	emit_call(emitter, BPF_FUNC_task_pt_regs);
-	emit_kernel_read(emitter, sizeof(u64), ADDRESS, BPF_REG_0, copier->layout.sp);
+	emit_move(emitter, ADDRESS, BPF_REG_0);
+	emit_user_sp(emitter, &copier->layout, false, BPF_REG_0, ADDRESS, 0);
+	emit_move(emitter, ADDRESS, BPF_REG_0);
 	emit_store(emitter, sizeof(u64), PAGE, offsetof(struct stack_page, sp), ADDRESS);
 
 	emit_find_end(copier, emitter, done);

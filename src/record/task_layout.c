@@ -1,5 +1,7 @@
 #include "record/task_layout.h"
 
+#include "unwind/registers.h"
+
 struct sonde_error *task_layout_find(struct task_layout *layout, struct btf_types *btf)
 {
 	enum arch host = HOST_ARCH;
@@ -36,6 +38,35 @@ void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s3
 	emit_constant(emitter, BPF_REG_2, size);
 	emit_call(emitter, BPF_FUNC_probe_read_kernel);
 	emit_load(emitter, size, to, BPF_REG_10, KERNEL_READ_SLOT);
+}
+
+static void emit_read_word(struct emitter *emitter, bool is_in_map, u8 to, u8 from, s32 offset)
+{
+	if (is_in_map)
+		emit_load(emitter, sizeof(u64), to, from, offset);
+	else
+		emit_kernel_read(emitter, sizeof(u64), to, from, offset);
+}
+
+void emit_user_sp(struct emitter *emitter, const struct task_layout *layout, bool is_in_map, u8 to,
+		  u8 from, s32 offset)
+{
+	enum arch host = HOST_ARCH;
+
+	if (host != ARCH_ARM64)
+		return emit_read_word(emitter, is_in_map, to, from, offset + layout->sp);
+
+	/* A 32-bit task keeps it in a general register. */
+	struct label native = emit_new_label(emitter), found = emit_new_label(emitter);
+
+	emit_read_word(emitter, is_in_map, to, from, offset + ARM64_PSTATE * sizeof(u64));
+	emit_alu_imm(emitter, BPF_AND, to, ARM64_32_BIT_MODE);
+	emit_branch_imm(emitter, BPF_JEQ, to, 0, native);
+	emit_read_word(emitter, is_in_map, to, from, offset + ARM_SP * sizeof(u64));
+	emit_jump(emitter, found);
+	emit_label(emitter, native);
+	emit_read_word(emitter, is_in_map, to, from, offset + layout->sp);
+	emit_label(emitter, found);
 }
 
 /*

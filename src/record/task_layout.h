@@ -7,6 +7,12 @@
 #include "kernel/ebpf.h"
 #include "types/btf.h"
 
+/* In arm64's struct pt_regs: the word with the processor's state, and a bit of it. */
+enum {
+	ARM64_PSTATE = 33,
+	ARM64_32_BIT_MODE = 0x10,
+};
+
 /* Offsets, from BTF. */
 struct task_layout {
 	s32 mm, flags, on_cpu, group_leader, thread_pid, thread_pointer; /* in task_struct */
@@ -30,6 +36,13 @@ enum {
  * r0 to r5.
  */
 void emit_kernel_read(struct emitter *emitter, unsigned size, u8 to, u8 from, s32 offset);
+
+/*
+ * Sets `to` to the user stack pointer in the struct pt_regs at from + offset, which is in a map, or
+ * else needs emit_kernel_read(). `from` must outlast that, and must not be `to`.
+ */
+void emit_user_sp(struct emitter *emitter, const struct task_layout *layout, bool is_in_map, u8 to,
+		  u8 from, s32 offset);
 
 /*
  * Sets r0 to the bytes from `sp` up to the end of a task's user stack, or to something huge if that

@@ -209,8 +209,8 @@ static void emit_adopt(struct emitter *emitter, const struct wait_config *config
 
 static void emit_load_sp(struct emitter *emitter, const struct wait_config *config, u8 to)
 {
-	emit_load(emitter, sizeof(u64), to, STATE,
-		  offsetof(struct wait_state, registers) + config->layout.sp);
+	emit_user_sp(emitter, &config->layout, true, to, STATE,
+		     offsetof(struct wait_state, registers));
 }
 
 /*

@@ -90,8 +90,6 @@ static struct sample_registers convert_registers(const u64 *saved, u64 *values)
 		X86_MASK = 0xff0fff,
 		X86_CS = 17,
 		X86_32_BIT_CS = 0x23,
-		ARM64_PSTATE = WAIT_REGISTER_WORDS - 1,
-		ARM64_32_BIT_MODE = 0x10,
 	};
 	bool is_arm = HOST_ARCH == ARCH_ARM64;
 	bool is_32_bit = is_arm ? saved[ARM64_PSTATE] & ARM64_32_BIT_MODE
