@@ -23,13 +23,13 @@ _sonde() {
 	local whole=$cur
 	cur=${whole:skip}
 	case $kind in
-	words) COMPREPLY=("${candidates[@]%%$'\t'*}") ;;
 	files) _filedir ;;
 	directories) _filedir -d ;;
 	programs) mapfile -t COMPREPLY < <(compgen -c -- "$cur") ;;
 	users) mapfile -t COMPREPLY < <(compgen -u -- "$cur") ;;
 	pids) mapfile -t COMPREPLY < <(cd /proc && compgen -G "${cur:-[0-9]}*") ;;
 	esac
+	COMPREPLY+=("${candidates[@]%%$'\t'*}")
 
 	# Bash replaces only what follows the last character at which it breaks words.
 	local kept=${whole%"${whole##*["${COMP_WORDBREAKS//[^=:]/}"]}"}

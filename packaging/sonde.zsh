@@ -14,16 +14,15 @@ if [[ $kind == command ]]; then
 fi
 
 (( skip )) && compset -p $skip
+for line in $lines[2,-1]; do
+	candidates+=("${${line%%$'\t'*}//:/\\:}${${line#*$'\t'}:+:${line#*$'\t'}}")
+done
+(( $#candidates )) && _describe sonde candidates
 case $kind in
-words)
-	for line in $lines[2,-1]; do
-		candidates+=("${${line%%$'\t'*}//:/\\:}${${line#*$'\t'}:+:${line#*$'\t'}}")
-	done
-	_describe sonde candidates ;;
 files) _files ;;
 directories) _files -/ ;;
 programs) _command_names -e ;;
 users) _users ;;
 pids) _pids ;;
-*) return 1 ;;
 esac
+(( compstate[nmatches] ))

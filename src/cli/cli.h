@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "base/out.h"
 
 enum exit_status {
 	EXIT_RESULT = 0, /* warnings are allowed */
@@ -19,6 +19,9 @@ struct command {
 	const char *usage;	 /* what follows "sonde NAME"; one form a line */
 	const char *description; /* may be NULL */
 	const char *examples;	 /* one a line */
+	/* For completion: a line for each name that can be an operand, with its meaning. Or NULL.
+	 */
+	void (*list_operands)(struct out *out);
 	/* argv[0] is the command's name. Returns the exit status. */
 	int (*run)(int argc, char **argv);
 };

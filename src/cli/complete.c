@@ -118,6 +118,19 @@ static const char *find_operand(const struct command *command)
 	return NULL;
 }
 
+static void offer_operands(struct out *out, const struct command *command, const char *typed)
+{
+	CLEANUP(out_deinit) struct out listing = {0};
+
+	command->list_operands(&listing);
+	for (struct span rest = span_of(out_text(&listing) ?: ""), line, name;
+	     span_next_line(&rest, &line) && span_next(&line, ' ', &name);) {
+		AUTO_FREE char *meaning = text_printf("%.*s", SPAN_ARGS(span_trim(line)));
+
+		offer(out, typed, "", name, meaning ?: "");
+	}
+}
+
 /* `index` is that of the first operand, among the words of the whole line. */
 static void complete_operand(struct out *out, const struct command *command,
 			     const struct option_spec *options, size_t index, const char *typed)
@@ -130,6 +143,8 @@ static void complete_operand(struct out *out, const struct command *command,
 		out_printf(out, "command %zu\n", index);
 	else
 		complete_value(out, kind_of_value(operand, WORDS), NULL, typed, typed);
+	if (command->list_operands)
+		offer_operands(out, command, typed);
 }
 
 static bool takes_next_word(const struct option_spec *option, const char *next)

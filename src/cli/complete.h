@@ -3,9 +3,10 @@
  * parse the flags, so the scripts in packaging/ know no command or flag.
  *
  * `sonde --complete WORD...` takes the words up to the cursor. Its first line is "KIND SKIP". KIND
- * is files, directories, programs, pids or users, which the shell finds itself; or it is words,
- * which follow, one a line, each with a tab and its meaning. They complete the last word after its
- * first SKIP characters. For the kind "command", SKIP words come before a command line of its own.
+ * is files, directories, programs, pids or users, which the shell finds itself, or else words. Each
+ * further line is a word to offer, a tab and its meaning. All these complete the last word after
+ * its first SKIP characters. For the kind "command", SKIP words come before a command line of its
+ * own.
  */
 #pragma once
 

@@ -419,5 +419,6 @@ const struct command trace_command = {
 		"sonde trace syscall-latency -c 'ls /'\n"
 		"sonde trace -i perf.data -e 'profile { @[comm, func] = count(); }'\n"
 		"sonde trace -lv 'tracepoint:sched:*'",
+	.list_operands = list_shipped_scripts,
 	.run = run,
 };

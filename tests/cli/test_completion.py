@@ -113,6 +113,8 @@ def test_in_a_shell(press_tab):
         ("sonde report -i my", r"\ recording.data"),
         ("sonde report --input=my", r"\ recording.data"),
         ("sonde report --symfs sys", "root/"),
+        ("sonde trace syscall-lat", "ency"),
+        ("sonde trace my", r"\ recording.data"),
         ("sonde record -u roo", "t"),
         ("sonde record --call-graph=fp -e cs:u -- sonde scrip", "t"),
         ("sonde record -g sonde report --symfs sys", "root/"),
