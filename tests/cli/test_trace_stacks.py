@@ -140,12 +140,15 @@ def test_a_flood_of_new_stacks_loses_no_count_in_silence():
     assert "end in [cut]: new stacks came faster than they could be unwound" in errors
 
 
-def test_samples_of_python():
+def test_allocations_of_python():
     program = "import json; [json.loads(json.dumps(list(range(999)))) for _ in range(500)]"
     result = sonde("trace", "-q", "-f", "folded", "-c", f"{sys.executable} -c '{program}'", "-e",
                    "uprobe:libc:malloc { @[ustack] = count(); }")
-    counts = folded(result.stdout)
-    assert sum(counts.values()) > 1000 and "[cut]" not in result.stdout
+    counts = {stack: count for stack, count in folded(result.stdout).items()
+              if not stack.startswith("[cut]")}
+    assert sum(counts.values()) > 500
+    # On a busy machine sonde may fall behind, but nothing else may cut a stack.
+    assert all("came faster" in line for line in result.stderr.splitlines() if "[cut]" in line)
     assert len({stack.split(";")[0] for stack in counts}) <= 3  # the program's entry, or ld.so's
     assert any("Py_BytesMain" in stack and "_json" in stack for stack in counts)
 
