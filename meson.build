@@ -14,6 +14,9 @@ if cc.sizeof('long') == 4
 endif
 if get_option('prefer_static')
   add_project_arguments('-fno-pie', language: 'c')
+  if host_machine.cpu_family() == 'x86_64' # the largest, and so the one to need less padding
+    add_project_arguments('-falign-functions=1', '-falign-jumps=1', language: 'c')
+  endif
   add_project_link_arguments('-static', '-Wl,--gc-sections',
     '-Wl,-T,' + meson.project_source_root() / 'packaging/static.ld', language: 'c')
 endif
