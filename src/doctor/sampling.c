@@ -250,7 +250,7 @@ struct finding try_locked_memory(struct doctor *doctor)
 	/* A ring has one more page, for its header. */
 	const char *remedy =
 		remedy_setting(doctor, doctor_text(doctor, "kernel.perf_event_mlock_kb=%zu",
-						   (wanted + sysconf(_SC_PAGESIZE)) >> 10));
+						   (wanted + (size_t)sysconf(_SC_PAGESIZE)) >> 10));
 
 	if (size < RING_SIZE_MIN)
 		return found_missing("not even the smallest rings can be locked", remedy);
