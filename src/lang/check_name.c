@@ -182,7 +182,7 @@ static const struct other_builtin {
 	{"probe", check_probe},		{"func", check_func},
 	{"args", check_all_arguments},	{"vars", check_bare_args},
 	{"data", check_all_arguments},	{"regs", check_bare_args},
-	{"retval", check_return_value}, {"is_target", check_is_target},
+	{"retval", check_return_value},
 };
 
 static bool is_numbered(const char *name, const char *prefix, u64 *number)
@@ -219,12 +219,15 @@ const struct expr *check_name(struct checker *checker, const struct node *node)
 	if (scope_find_constant(compiler, node->name, &number))
 		return ir_constant(checker, node->range, s64_type(), number);
 	/* After the constants, which may have these everyday names too. */
+	if (!strcmp(node->name, "is_target"))
+		return check_is_target(checker, node->range);
 	if ((value = find_sample_value(checker, node)))
 		return value;
 	for (size_t i = 0; i < ARRAY_LEN(number_builtins); i++)
 		suggestion_offer(&suggestion, number_builtins[i].name);
 	for (size_t i = 0; i < ARRAY_LEN(other_builtins); i++)
 		suggestion_offer(&suggestion, other_builtins[i].name);
+	suggestion_offer(&suggestion, "is_target");
 	for (u32 i = 0; i < interner_count(&checker->variable_names) && !compiler->error; i++)
 		suggestion_offer(&suggestion,
 				 (const char *)interner_get(&checker->variable_names, i).data);

@@ -173,10 +173,13 @@ static ALWAYS_INLINE size_t take_sample(const struct record *record, struct samp
 	const struct perf_event_attr *attr = &record->event->attr;
 	struct cursor cursor = cursor_over(record->data, record->size, record->swapped);
 	u64 fields = attr->sample_type;
-	struct fixed_fields fixed = {record->data + RECORD_HEADER_SIZE, fields, record->swapped};
+	const u8 *start = cursor_take(&cursor, record->event->layout.fixed_size);
 
-	if (unlikely(!cursor_take(&cursor, record->event->layout.fixed_size)))
+	if (unlikely(!start))
 		return 0;
+
+	struct fixed_fields fixed = {start + RECORD_HEADER_SIZE, fields, record->swapped};
+
 	sample->id = next_word(&fixed, PERF_SAMPLE_IDENTIFIER, 0);
 	sample->ip = next_word(&fixed, PERF_SAMPLE_IP, 0);
 	take_shared_fields(&fixed, sample);

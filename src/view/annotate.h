@@ -120,7 +120,7 @@ enum row_style {
 
 /* Appends a row without its weights or a newline, safe to print. */
 void annotation_render_row(const struct annotation *annotation,
-			   const struct annotate_options *options, u32 row, enum row_style style,
+			   const struct annotate_options *options, u32 number, enum row_style style,
 			   struct out *out);
 
 struct sampled_function {

@@ -82,8 +82,8 @@ def live_and_recorded(script):
         # Its read() has begun, so neither sees that.
         wait_until(lambda: "pipe_read" in Path(f"/proc/{job.pid}/wchan").read_text())
         pid = str(job.pid)
-        with running(SONDE, "record", "-q", "-e", events, "-p", pid, "--", SONDE, "trace", "-p", pid,
-                     "script.bt", pid) as both:
+        with running(SONDE, "record", "-q", "-e", events, "-p", pid, "--", SONDE, "trace",
+                     "-p", pid, "script.bt", pid) as both:
             first_line = both.stdout.readline()
             job.communicate("\n")
             output, errors = both.stdout.read(), both.stderr.read()
@@ -214,7 +214,8 @@ def test_a_script_can_tell_that_it_runs_over_a_recording(small):
 
 
 def test_the_new_names_leave_a_scripts_own_alone(small):
-    assert lines("enum { ip = 4, period }; BEGIN { print(ip + period); }") == ["9"]
+    assert lines("enum { ip = 4, period, is_target }; "
+                 "BEGIN { print(ip + period + is_target); }") == ["15"]
 
 
 @pytest.mark.parametrize("flags", [["-i", "perf.data", "-c", "true"], ["--time", "1,2"],
@@ -287,8 +288,8 @@ def test_fields_of_other_machines(name):
                                  text)
     arrays = lines("t:raw_syscalls:sys_enter { print(args.args); }", recording=recording)
     assert [json.loads(line) for line in arrays] == [
-        [int(word, 16) for word in found.split(", ")] for found in re.findall(r"NR \d+ \((.*)\)",
-                                                                             text)]
+        [int(word, 16) for word in found.split(", ")]
+        for found in re.findall(r"NR \d+ \((.*)\)", text)]
 
 
 def test_kernel_symbols_of_another_machine():
