@@ -9,7 +9,9 @@ BUILD ?= build
 CROSS_ARCHES = arm64 armhf i386 s390x
 # UI=no or CAPSTONE=no leaves that out of a static or cross build.
 feature = $(if $(filter no,$(1)),disabled,enabled)
-PARTS = -Dui=$(call feature,$(UI)) -Dcapstone=$(call feature,$(CAPSTONE))
+OPTIMIZATION = 2
+STATIC_OPTIONS = -Dui=$(call feature,$(UI)) -Dcapstone=$(call feature,$(CAPSTONE)) \
+	-Doptimization=$(OPTIMIZATION) $(MESON_OPTIONS)
 
 .PHONY: all install uninstall deb static $(CROSS_ARCHES) bench demo lint format clean
 .PHONY: test test-sanitized test-guests test-embedded test-static test-arm64 test-armhf
@@ -41,10 +43,10 @@ deb: all
 
 static:
 	@tools/need build
-	tools/build-static build-static $(PARTS) $(MESON_OPTIONS)
+	tools/build-static build-static $(STATIC_OPTIONS)
 
 $(CROSS_ARCHES):
-	tools/build-cross $@ $(PARTS) $(MESON_OPTIONS)
+	tools/build-cross $@ $(STATIC_OPTIONS)
 
 # Meson looks for cmocka only when it configures, which may have been before it was installed.
 define run_tests
@@ -73,6 +75,8 @@ test-embedded: all
 test-static: static
 	$(PYTHON) -m pytest -q tests/embedded/test_static.py tests/embedded/test_arm_frames.py
 
+# Most of the time goes into compiling, so these builds are optimised less.
+test-arm64 test-armhf: OPTIMIZATION = 1
 test-armhf: UI = no
 test-armhf: CAPSTONE = no
 test-arm64 test-armhf: test-%: %

@@ -15,3 +15,14 @@ const struct symbols *kernel_kallsyms_for_module(const struct dso *module);
 
 /* Whether a symbol from kallsyms is of that kernel or module. */
 bool kernel_symbol_belongs(const struct dso *dso, const struct symbol *symbol);
+
+/*
+ * 32-bit ARM's entry code has functions return to labels of its choice, such as ret_fast_syscall
+ * and
+ * __sys_trace_return. No call comes before those.
+ */
+static inline bool is_arm_return_label(const struct symbol *symbol)
+{
+	return strstr(symbol->name, "ret_") || strstr(symbol->name, "_return") ||
+	       strstr(symbol->name, "kretprobe");
+}

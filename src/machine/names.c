@@ -1,6 +1,7 @@
 #include "machine/names.h"
 
 #include "base/workers.h"
+#include "machine/kernel_names.h"
 #include "object/demangle.h"
 #include "unwind/idioms.h"
 
@@ -37,7 +38,6 @@ static bool names_itself(const struct location *location)
 {
 	struct dso *dso = location->dso;
 	u64 distance, address;
-	/* 32-bit ARM's entry code has a system call return to a label of its choice. */
 	bool is_arm_kernel = dso->kind == DSO_KERNEL && dso->context->recording->arch == ARCH_ARM;
 	const struct symbol *symbol = dso->kind == DSO_FILE || is_arm_kernel
 					      ? dso_symbol_at(dso, location->offset, &distance)
@@ -46,8 +46,7 @@ static bool names_itself(const struct location *location)
 	if (!symbol || distance)
 		return false;
 	if (is_arm_kernel)
-		return strstr(symbol->name,
-			      "ret"); /* ret_fast_syscall, __sys_trace_return and so on */
+		return is_arm_return_label(symbol);
 	if (!dso_binary_address(dso, location->offset, &address))
 		return false;
 	return (symbol->kind == SYMBOL_LABEL && !location->rule) ||

@@ -1,5 +1,7 @@
 #include "trace/symbolizer.h"
 
+#include "machine/kernel_names.h"
+
 static void keep_failure(struct symbolizer *symbolizer, struct sonde_error *error)
 {
 	if (symbolizer->failure)
@@ -18,11 +20,14 @@ static struct named_address name_in_kernel(struct symbolizer *symbolizer, u64 ad
 			error_wrap(symbols_from_kallsyms("/proc/kallsyms", &symbolizer->kallsyms),
 				   "no names for kernel addresses"));
 	symbolizer->has_tried_kallsyms = true;
+	if (!symbolizer->kallsyms)
+		return (struct named_address){.address = address};
 
 	const struct symbol *symbol =
-		symbolizer->kallsyms ? symbols_at(symbolizer->kallsyms, address - is_return_address)
-				     : NULL;
+		HOST_ARCH == ARCH_ARM ? symbols_at(symbolizer->kallsyms, address) : NULL;
 
+	if (!symbol || !is_arm_return_label(symbol))
+		symbol = symbols_at(symbolizer->kallsyms, address - is_return_address);
 	if (!symbol)
 		return (struct named_address){.address = address};
 	return (struct named_address){address, symbol->name, .offset = address - symbol->start};
