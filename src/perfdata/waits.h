@@ -12,6 +12,9 @@
 #define WAIT_EVENT_NAME "offcpu-time"
 #define WAKER_EVENT_NAME "offcpu-waker"
 
+/* perf gives times from here on to the totals that it writes at the end of a file. */
+#define WAIT_TOTALS_TIME 0xffffffff00000000ULL
+
 /* These numbers are in files. */
 enum wait_kind {
 	WAIT_BLOCKED, /* sleeping or uninterruptible: the recorder could not tell */

@@ -3,13 +3,11 @@
 
 #include <inttypes.h>
 
+#include "perfdata/waits.h"
 #include "trace/finder.h"
 #include "trace/flames.h"
 #include "trace/listing.h"
 #include "trace/table.h"
-
-/* perf gives such times to the off-CPU totals at the end of a file. */
-#define FIRST_MADE_UP_TIME 0xffffffff00000000ULL
 
 enum {
 	MAX_TICKS_BETWEEN_RECORDS = 100000000
@@ -80,7 +78,7 @@ static struct sonde_error *read_to_first_sample(struct replay *replay)
 		TRY(session_next(replay->session));
 		note_command(replay, item);
 	} while (item->record.data && !is_sample(&item->record));
-	if (item->record.data && item->record.time < FIRST_MADE_UP_TIME)
+	if (item->record.data && item->record.time < WAIT_TOTALS_TIME)
 		replay->start_time = replay->latest_time = replay->now = item->record.time;
 	return NULL;
 }
@@ -296,8 +294,8 @@ static struct sonde_error *follow(struct replay *replay)
 	const struct stream_item *item = &replay->session->stream.item;
 
 	while (item->record.data && !replay->has_exited && !is_interrupted(replay)) {
-		u64 time = likely(item->record.time < FIRST_MADE_UP_TIME) ? item->record.time
-									  : replay->latest_time;
+		u64 time = likely(item->record.time < WAIT_TOTALS_TIME) ? item->record.time
+									: replay->latest_time;
 
 		if (unlikely(time >= replay->next_due))
 			TRY(fire_timers(replay, time));

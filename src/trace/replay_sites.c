@@ -202,7 +202,7 @@ static bool is_called(const struct recorded_event *event, const char *name)
 	const char *after_pmu = strchr(event->name, '/');
 	struct event_name generic;
 
-	if (starts_with(event->name, name) && strchr(":/", event->name[length]))
+	if (event_is_named(event, name))
 		return true;
 	if (after_pmu && starts_with(after_pmu + 1, name) && strchr(",/:", after_pmu[1 + length]))
 		return true;

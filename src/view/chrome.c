@@ -3,11 +3,9 @@
 #include <inttypes.h>
 
 #include "base/escape.h"
+#include "perfdata/waits.h"
 #include "tracefmt/field_text.h"
 #include "view/chrome_timeline.h"
-
-/* perf writes its totals of off-CPU time with times from here on. */
-#define TOTALS_TIME 0xffffffff00000000ULL
 
 enum {
 	SWEEP_MIN = 1024,
@@ -294,7 +292,7 @@ static struct sonde_error *take_sample(struct timeline *timeline)
 		timeline->timeless++;
 		return NULL;
 	}
-	if (unlikely(sample->time >= TOTALS_TIME)) {
+	if (unlikely(sample->time >= WAIT_TOTALS_TIME)) {
 		timeline->totals++;
 		return NULL;
 	}
