@@ -16,6 +16,8 @@ USER_HOME = Path.home()
 USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME", USER_HOME / ".cache"))
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+IS_SANITIZED = SONDE.exists() and b"__asan_init" in SONDE.read_bytes()
+slow_if_sanitized = pytest.mark.skipif(IS_SANITIZED, reason="too slow under the sanitizers")
 
 
 def run(*command, status=0, timeout=120, text=True, **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, SONDE, need, needs_root, sonde
+from support import ROOT, SONDE, need, needs_root, slow_if_sanitized, sonde
 
 BASH_COMPLETION = Path("/usr/share/bash-completion/bash_completion")
 # Each makes Ctrl-T print the line as it then stands, and clear it.
@@ -35,6 +35,7 @@ def test_it_offers_each_command_and_each_flag_of_its_help():
         assert set(offered(command, "-")) == {"--help", *sum(rows, ())} - {""}
 
 
+@slow_if_sanitized
 def test_each_value_that_it_offers_is_accepted():
     checked = 0
     for command in offered(""):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, SONDE, need, run, shared, sonde, workload
+from support import IS_SANITIZED, ROOT, SONDE, need, run, shared, sonde, workload
 from synthetic import Recording, build_id, functions
 
 LIBRARY = SONDE.with_name("libsonde.so")
@@ -28,7 +28,7 @@ print fmt: "%s %+d", __get_str(door), REC->count
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
     path = tmp_path_factory.mktemp("driver") / "read_recording"
-    sanitizers = ["-fsanitize=address,undefined"] * ("libasan" in run("ldd", LIBRARY).stdout)
+    sanitizers = ["-fsanitize=address,undefined"] * IS_SANITIZED
     run(need("g++"), "-std=c++11", "-Wall", "-Wextra", "-pedantic", "-Werror", *sanitizers,
         f"-I{ROOT}/include", ROOT / "tests/drivers/read_recording.cc", "-o", path, LIBRARY,
         f"-Wl,-rpath,{LIBRARY.parent}")

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from examples import PAGES, make_stand_ins, script_for, split_by_place
-from support import ROOT, SONDE, need, needs_root, run, sonde
+from support import ROOT, SONDE, need, needs_root, run, slow_if_sanitized, sonde
 
 OWN_EXAMPLES = {page.name: here for page in PAGES if (here := split_by_place(page)[0])}
 
@@ -39,6 +39,7 @@ def test_links(page):
         assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
 
 
+@slow_if_sanitized
 def test_the_table_of_refused_flags_is_right_and_whole():
     section = (ROOT / "docs/differences.md").read_text().split("## Refused flags")[1]
     rows = re.findall(r"^\| `(\w+)` \| `(.*)` \|$", section, re.M)

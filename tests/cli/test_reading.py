@@ -13,7 +13,7 @@ import pytest
 
 import perfdata_writer as pw
 from perfdata_writer import Writer
-from support import ROOT, SONDE, perf, run, shared, sonde, workload
+from support import ROOT, SONDE, perf, run, shared, slow_if_sanitized, sonde, workload
 
 CORPUS = ROOT.parent / "shared/perfdata/expected.tsv"
 CORPUS_ROWS = list(csv.DictReader(CORPUS.open(), delimiter="\t")) if CORPUS.exists() else []
@@ -284,6 +284,7 @@ def test_what_is_no_recording_gets_one_line(contents):
         assert result.stdout == "" and re.fullmatch(r"sonde: perf.data: .*\n", result.stderr)
 
 
+@slow_if_sanitized
 def test_a_decompression_bomb_is_refused():
     writer = Writer()
     repeated_block = (128 << 10 << 3 | 2).to_bytes(3, "little") + b"\x44"

@@ -36,7 +36,9 @@ def shape(text):
 def test_text_is_laid_out_as_perfs(flags):
     arguments = ["stat", *flags, "-e", f"task-clock,faults,{GETPPID},duration_time",
                  workload("getppid.c"), "50"]
-    ours, theirs = shape(sonde(*arguments).stderr), shape(perf_6_12(*arguments).stderr)
+    # With -I, perf prints nothing if the command has ended by the time that it first looks.
+    perfs_text = next(filter(None, (perf_6_12(*arguments).stderr for _ in range(20))))
+    ours, theirs = shape(sonde(*arguments).stderr), shape(perfs_text)
     if "-j" in flags:
         ours, theirs = (re.sub(" +", " ", text) for text in (ours, theirs))
     assert ours == theirs

@@ -54,7 +54,8 @@ def finish(recorder):
                                    "--off-cpu --no-bpf --call-graph auto"])
 def test_each_sample_is_in_one_piece_and_has_its_names(flags):
     program = workload("churn.c")
-    sonde("record", "-e", GETPPID, "--switch-output=1K", *flags.split(), program, 400)
+    # The rings hold it all, since a busy machine may keep the recorder waiting.
+    sonde("record", "-m", "128M", "-e", GETPPID, "--switch-output=1K", *flags.split(), program, 400)
     assert len(pieces()) >= 3 and not list(Path().glob("*unfinished*"))
     seen = Counter()
     for piece in pieces():
