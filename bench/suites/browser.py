@@ -95,7 +95,9 @@ def run() -> None:
     path = record_compiles("compiles-6.1", "perf")  # which cannot read the files of 6.12
     peer, peer_share = first_screen(["perf", "report", "--tui", "-i", path])
     ours = [first_screen([SONDE, "report", "-i", path]) for _ in range(RUNS)]
-    agree(ours[0][1] == peer_share, f"the first lines have {peer_share!r} and {ours[0][1]!r}")
+    # perf drops the chains that have junk among their markers.
+    agree(abs(float(ours[0][1][:-1]) - float(peer_share[:-1])) < 0.05,
+          f"the first lines have {peer_share!r} and {ours[0][1]!r}")
     show_speedup("first screen of the compiles, beside perf 6.1", peer,
                  statistics.median(seconds for seconds, _ in ours), 10)
 

@@ -52,8 +52,8 @@ def count_by_field(perf: Path, recording: Path, printed: Path) -> None:
 
 def script() -> None:
     perf, recording = harness.perf_6_12(), Path("tracepoints.data")
-    # Each block is a read and a write, so four events.
-    harness.run([perf, "record", "-m", "64M", "-o", recording, "-e", EVENTS, "dd", "if=/dev/zero",
+    # Each block is a read and a write, so four events. Debian's perf cannot read 6.12's files.
+    harness.run(["perf", "record", "-m", "64M", "-o", recording, "-e", EVENTS, "dd", "if=/dev/zero",
                  "of=/dev/null", "bs=1", f"count={EVENT_COUNT // 4}"])
     commands: list[harness.Command] = [[tool, "script", "-i", recording] for tool in (perf, SONDE)]
     texts = [Path("tracepoints.perf.txt"), Path("tracepoints.sonde.txt")]
