@@ -7,6 +7,7 @@
 
 enum {
 	MAX_UNSETTLED_ROWS = 128,
+	LEAVES_FETCHED_AHEAD = 16,
 	ROW_HEAD_WORDS = sizeof(struct profile_row) / sizeof(u32)
 };
 
@@ -297,14 +298,17 @@ static struct sonde_error *look_up_names(struct profile *profile)
 	for (u32 number = 0; number < profile_row_count(profile); number++) {
 		const struct profile_row *row = profile_row(profile, number);
 		const struct recorded_event *event = profile_event(profile, row->event);
+		bool may_show_inlines =
+			session_shows_inlines(session, event, PERF_RECORD_MISC_USER);
 
 		details[row->leaf] = MAX(details[row->leaf], least);
 		for (const u32 *at = row->locations; at < row->locations + row->depth; at++) {
 			if (details[*at] > DETAIL_SYMBOL)
 				continue;
 			details[*at] =
-				session_shows_inlines(session, event,
-						      machine_location(machine, *at)->cpumode)
+				may_show_inlines && session_shows_inlines(
+							    session, event,
+							    machine_location(machine, *at)->cpumode)
 					? MAX(least, DETAIL_INLINES)
 					: least;
 		}
@@ -348,6 +352,10 @@ void profile_review_leaves(struct profile *profile)
 		const struct location *leaf =
 			machine_location(machine, profile_row(profile, number)->leaf);
 
+		if (number + LEAVES_FETCHED_AHEAD < profile_row_count(profile))
+			__builtin_prefetch(machine_location(
+				machine,
+				profile_row(profile, number + LEAVES_FETCHED_AHEAD)->leaf));
 		if (leaf->dso && leaf->function == NO_FUNCTION)
 			leaf->dso->unnamed_samples += profile->weights.items[number].samples;
 		if (filters && !filter_takes_code(filter, machine, leaf->dso, leaf->function))

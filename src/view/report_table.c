@@ -1,7 +1,11 @@
 #include "view/report_table.h"
 
+/*
+ * Each look-up for a row or a path misses the cache and leads to the next. So each level is fetched
+ * this many turns before the one that needs it.
+ */
 enum {
-	PATHS_FETCHED_AHEAD = 16
+	FETCH_STRIDE = 6
 };
 
 static u32 place_of_event(const struct report_table *table, u32 event)
@@ -128,6 +132,60 @@ static inline u32 visited_path(const struct report_table *table, u32 turn)
 	return table->grouped_paths.count ? table->grouped_paths.items[turn].item : turn;
 }
 
+/* The path that is so many strides on, or NULL. */
+static inline const struct path *path_ahead(const struct report_table *table, u32 turn, u32 strides)
+{
+	turn += strides * FETCH_STRIDE;
+	return turn < interner_count(&table->paths) ? table_path(table, visited_path(table, turn))
+						    : NULL;
+}
+
+/* Steps further out are shared by many paths, and are in the cache already. */
+static inline u32 innermost_class(const struct report_table *table, const struct path *path)
+{
+	if (!table->has_children || path->length < 2)
+		return path->leaf_class;
+	return path->steps[table->is_caller_first ? path->length - 2 : 1];
+}
+
+static inline void prefetch_cells(const struct report_table *table, u32 class)
+{
+	u32 cells = table_frame_cells(table, class);
+
+	if (cells != NO_CELLS)
+		__builtin_prefetch(&table->recent_lines.items[cells]);
+}
+
+static inline void prefetch_line(const struct report_table *table, u32 class)
+{
+	u32 cells = table_frame_cells(table, class);
+	u32 line_plus_one = cells != NO_CELLS ? table->recent_lines.items[cells].line_plus_one : 0;
+
+	if (line_plus_one) {
+		__builtin_prefetch(&table->lines.items[line_plus_one - 1]);
+		__builtin_prefetch(table_weights(table, line_plus_one - 1));
+	}
+}
+
+static ALWAYS_INLINE void prefetch_paths(const struct report_table *table, u32 turn)
+{
+	const struct path *path = path_ahead(table, turn, 4);
+
+	__builtin_prefetch(path);
+	if ((path = path_ahead(table, turn, 3))) {
+		__builtin_prefetch(&table->cells->classes.items[path->leaf_class]);
+		__builtin_prefetch(&table->cells->classes.items[innermost_class(table, path)]);
+	}
+	if ((path = path_ahead(table, turn, 2))) {
+		prefetch_cells(table, path->leaf_class);
+		prefetch_cells(table, innermost_class(table, path));
+	}
+	if ((path = path_ahead(table, turn, 1))) {
+		prefetch_line(table, path->leaf_class);
+		prefetch_line(table, innermost_class(table, path));
+	}
+}
+
 /* Visits each path once for each line that it counts for. */
 static inline struct sonde_error *visit_paths(struct report_table *table, line_visitor *visit)
 {
@@ -137,9 +195,7 @@ static inline struct sonde_error *visit_paths(struct report_table *table, line_v
 		u32 number = visited_path(table, i);
 		const struct path *path = table_path(table, number);
 
-		if (i + PATHS_FETCHED_AHEAD < interner_count(&table->paths))
-			__builtin_prefetch(
-				table_path(table, visited_path(table, i + PATHS_FETCHED_AHEAD)));
+		prefetch_paths(table, i);
 		TRY(visit_class(table, path, path->leaf_class, (struct path_suffix){number, 0},
 				true, visit));
 		for (u32 at = 0; table->has_children && at < path->length; at++)
@@ -240,14 +296,39 @@ u64 line_weight(const struct line_weights *weights, enum column_kind kind)
 	}
 }
 
+static ALWAYS_INLINE void prefetch_rows(const struct report_cells *cells, const u32 *rows,
+					size_t left)
+{
+	const struct profile *profile = cells->profile;
+
+	if (left <= (size_t)3 * FETCH_STRIDE || !cells->class_of_frame.count)
+		return;
+
+	const struct profile_row *far = profile_row(profile, rows[2 * FETCH_STRIDE]);
+	const struct profile_row *near = profile_row(profile, rows[FETCH_STRIDE]);
+
+	__builtin_prefetch(profile_row(profile, rows[3 * FETCH_STRIDE]));
+	__builtin_prefetch(&profile->first_frames.items[far->leaf]);
+	for (u32 i = 1; i < far->depth; i++)
+		__builtin_prefetch(&profile->first_frames.items[far->locations[i]]);
+	__builtin_prefetch(machine_location(profile->session->machine, near->leaf));
+	__builtin_prefetch(&cells->class_of_frame.items[profile_outer_frame(profile, near->leaf)]);
+	for (u32 i = 1; i < near->depth; i++)
+		__builtin_prefetch(
+			&cells->class_of_frame
+				 .items[profile_outer_frame(profile, near->locations[i])]);
+}
+
 struct sonde_error *report_table_find_paths(struct report_table *table, const u32 *rows,
 					    size_t row_count)
 {
 	CLEANUP(weight_counter_deinit)
 	struct weight_counter counter = {&table->paths, .sums = &table->path_weights};
 
-	for (size_t i = 0; i < row_count; i++)
+	for (size_t i = 0; i < row_count; i++) {
+		prefetch_rows(table->cells, rows + i, row_count - i);
 		TRY(add_row(table, rows[i], &counter));
+	}
 	return weight_counter_finish(&counter);
 }
 
