@@ -73,6 +73,7 @@ struct sonde_error *event_table_add_id(struct event_table *table, struct recorde
 				       u64 id)
 {
 	TRY_ALLOC(vec_push(&event->ids, id) && intmap_put_pointer(&table->by_id, id, event));
+	table->direct[id % DIRECT_EVENT_IDS] = (struct event_id){id, event};
 	return NULL;
 }
 
@@ -82,6 +83,7 @@ void event_table_deinit(struct event_table *table)
 		vec_deinit(&(*event)->ids);
 	vec_deinit(&table->list);
 	intmap_deinit(&table->by_id);
+	memset(table->direct, 0, sizeof(table->direct));
 	arena_deinit(&table->arena);
 }
 

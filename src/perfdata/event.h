@@ -9,7 +9,8 @@
 #include "perfdata/format.h"
 
 enum {
-	MAX_EVENTS = 65536
+	MAX_EVENTS = 65536,
+	DIRECT_EVENT_IDS = 256,
 };
 
 struct recorded_event {
@@ -36,6 +37,11 @@ struct recorded_event {
 struct event_table {
 	VEC(struct recorded_event *) list;
 	struct intmap by_id;
+	/* The kernel numbers events in series, so by their low bits most ids need no hashing. */
+	struct event_id {
+		u64 id;
+		struct recorded_event *event;
+	} direct[DIRECT_EVENT_IDS];
 	bool swapped; /* set before adding events */
 	struct arena arena;
 };
@@ -53,7 +59,10 @@ static inline struct recorded_event *event_table_find(const struct event_table *
 {
 	if (table->list.count == 1 || (!id && table->list.count))
 		return table->list.items[0];
-	return intmap_get_pointer(&table->by_id, id);
+
+	const struct event_id *direct = &table->direct[id % DIRECT_EVENT_IDS];
+
+	return likely(direct->id == id) ? direct->event : intmap_get_pointer(&table->by_id, id);
 }
 
 /* Reads an attr of `size` bytes, whether that is more or less than ours. */

@@ -21,9 +21,25 @@ enum framing {
 	FRAMING_BROKEN,
 };
 
-static ALWAYS_INLINE enum framing framing_judge(const struct event_table *events, const u8 *at,
-						const u8 *end, struct record *record)
+/* The common case of FRAMING_WHOLE. */
+static ALWAYS_INLINE bool framing_is_sound_sample(const struct event_table *events, const u8 *at,
+						  const u8 *end, struct record *record)
 {
+	if (unlikely(end - at < RECORD_HEADER_SIZE))
+		return false;
+	record_peek(record, at, events->swapped);
+	if (unlikely(record->type != PERF_RECORD_SAMPLE || record->size < RECORD_HEADER_SIZE ||
+		     record->size > end - at))
+		return false;
+	record_identify(record, events);
+	return record->event && sample_size(record) == record->size;
+}
+
+static inline enum framing framing_judge(const struct event_table *events, const u8 *at,
+					 const u8 *end, struct record *record)
+{
+	if (likely(framing_is_sound_sample(events, at, end, record)))
+		return FRAMING_WHOLE;
 	if (unlikely(end - at < RECORD_HEADER_SIZE))
 		return FRAMING_PARTIAL;
 	record_peek(record, at, events->swapped);
@@ -32,9 +48,6 @@ static ALWAYS_INLINE enum framing framing_judge(const struct event_table *events
 	if (unlikely(record->size > end - at))
 		return FRAMING_PARTIAL;
 	record_identify(record, events);
-	if (likely(record->type == PERF_RECORD_SAMPLE && record->event &&
-		   sample_size(record) == record->size))
-		return FRAMING_WHOLE;
 
 	enum record_health health = record_health(record);
 

@@ -4,6 +4,7 @@
 
 enum {
 	RELEASE_INTERVAL = 16 << 20,
+	RUN_EXTENSION = 256 << 10,
 	MAX_RESIDENT_SPAN = 32 << 20
 };
 
@@ -148,10 +149,19 @@ static inline void count_bytes(struct order *order, const struct record *record)
 		release_pages(order);
 }
 
-static inline bool has_usable_time(const struct record *record)
+/* Most of a run needs only to be checked now, which a tight loop does best. */
+static void extend_run(struct order *order)
 {
-	/* Without times on the maps and forks, sorting samples would move them past those. */
-	return record->time && record->time != UINT64_MAX && record->event->attr.sample_id_all;
+	struct run *run = order->open;
+
+	if (run->source->packed.stream || order->reader->sources.count > 1)
+		return;
+
+	size_t size = source_pass_samples(run->source, &run->last_time, RUN_EXTENSION);
+
+	run->end += size;
+	order->newest_time = MAX(order->newest_time, run->last_time);
+	order->bytes_since_release += size;
 }
 
 struct sonde_error *order_next(struct order *order, struct record *record)
@@ -176,8 +186,9 @@ struct sonde_error *order_next(struct order *order, struct record *record)
 			continue;
 		}
 		count_bytes(order, record);
-		if (likely(has_usable_time(record) && !order->keeps_file_order)) {
+		if (likely(record_has_usable_time(record) && !order->keeps_file_order)) {
 			TRY(hold(order, record));
+			extend_run(order);
 			continue;
 		}
 		/*

@@ -64,6 +64,12 @@ static inline void record_identify(struct record *record, const struct event_tab
 			: 0;
 }
 
+static inline bool record_has_usable_time(const struct record *record)
+{
+	/* Without times on the maps and forks, sorting samples would move them past those. */
+	return record->time && record->time != UINT64_MAX && record->event->attr.sample_id_all;
+}
+
 /* The fields after the header, with offsets that count from the start of the record. */
 static inline struct cursor record_body(const struct record *record)
 {

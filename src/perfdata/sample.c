@@ -225,7 +225,7 @@ static bool take_trailer(const struct record *record, struct sample *sample)
 bool sample_decode(const struct record *record, struct sample *sample)
 {
 	enum {
-		HALF = sizeof(blank) / 2
+		HALF = sizeof(blank) / 2 / CACHE_LINE_SIZE * CACHE_LINE_SIZE
 	};
 
 	/* In one piece, gcc copies it with `rep movs`, which takes longer than all the decoding. */

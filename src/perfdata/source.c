@@ -269,6 +269,25 @@ static ALWAYS_INLINE struct sonde_error *accept_plain(struct source *source, str
 	return NULL;
 }
 
+size_t source_pass_samples(struct source *source, u64 *time, size_t most)
+{
+	const struct event_table *events = events_of(source);
+	const u8 *start = source->plain.at, *at = start, *end = source->plain.end;
+	u64 count = 0, latest = *time;
+	struct record record;
+
+	for (; (size_t)(at - start) < most && framing_is_sound_sample(events, at, end, &record) &&
+	       record.time >= latest && record_has_usable_time(&record);
+	     at += record.size, count++) {
+		record_prefetch_beyond(&record);
+		latest = record.time;
+	}
+	advance(source, at - start);
+	source->reader->counts.by_type[PERF_RECORD_SAMPLE] += count;
+	source->last_time = *time = latest;
+	return at - start;
+}
+
 struct sonde_error *source_next(struct source *source, struct record *record)
 {
 	const struct event_table *events = events_of(source);

@@ -40,6 +40,12 @@ MUST_USE struct sonde_error *source_fill(struct source *source, size_t size);
 /* The record's data is NULL at the end. */
 MUST_USE struct sonde_error *source_next(struct source *source, struct record *record);
 
+/*
+ * Passes over the sound samples that follow a plain record, while their times do not fall below
+ * *time, and moves that on. Counts them as read, and gives their bytes: about `most` at most.
+ */
+size_t source_pass_samples(struct source *source, u64 *time, size_t most);
+
 /* Gives back the mapped pages below `needed`. They come back if they are touched. */
 void source_release(struct source *source, const u8 *needed);
 void source_deinit(struct source *source);
