@@ -64,7 +64,7 @@ def compare_stacks(name: str, job: Command) -> None:
     if shutil.which("samply") and paranoid <= 1:
         peers += f" (samply: {samply_whole_share(job):.1%})"
     else:
-        print("skipped samply: it must be on the PATH (conda-forge has it), and it needs "
+        print("skipped samply: it must be on the PATH, and it needs "
               "kernel.perf_event_paranoid=1", file=sys.stderr)
     harness.show(f"auto, whole stacks of {name}", peers, f"{ours:.1%}", "", "99%", ours >= 0.99)
     harness.show(f"auto, lost samples of {name}", "", lost[1] if lost else "0", "", "0", not lost)
