@@ -14,7 +14,7 @@ STATIC = ("-O2", "-g", "-static", "-Wl,--eh-frame-hdr")
 RECORDINGS = {
     "flat": (STATIC, ["-e", "cpu-clock:u", "--sample-cpu"]),
     # With rounds shown, records keep their file order, which is time order only within a CPU.
-    "one CPU": (STATIC, ["-e", "cpu-clock:u", "taskset", "-c", min(os.sched_getaffinity(0))]),
+    "one CPU": (STATIC, ["-e", "cpu-clock:u"]),
     "fp": ((*STATIC, "-fno-omit-frame-pointer"), ["-e", "cpu-clock:u", "-g"]),
     "dwarf": (STATIC, ["-e", "cpu-clock:u", "--call-graph", "dwarf,32768"]),
     "two events": (STATIC, ["-e", "cpu-clock:u,task-clock:u"]),
@@ -31,7 +31,9 @@ def recordings(tmp_path_factory):
         if name not in made:
             flags, options = RECORDINGS[name]
             made[name] = tmp_path_factory.mktemp("recording") / "perf.data"
-            perf("record", "-N", "-o", made[name], *options, workload("mixture.c", *flags))
+            cpus = sorted(os.sched_getaffinity(0))[:1 if name == "one CPU" else None]
+            perf("record", "-N", "-o", made[name], *options, workload("mixture.c", *flags),
+                 preexec_fn=lambda: os.sched_setaffinity(0, cpus))
         return made[name]
 
     return recording
