@@ -33,15 +33,15 @@ struct sonde_error *result_file_open(struct result_file *file, const char *path,
 	bool exists = !stat(path, &status);
 
 	*file = (struct result_file){.path = path};
-	if (strcmp(path, "-") != 0)
-		TRY(result_spares_input(path, input));
 	if (!strcmp(path, "-")) {
 		file->path = "standard output";
 		file->out = out_to_fd(dup(STDOUT_FILENO));
-	} else if (exists && !S_ISREG(status.st_mode)) {
-		file->out = out_to_fd(open(path, O_WRONLY | O_CLOEXEC));
 	} else {
-		TRY(open_beside(file, mode));
+		TRY(result_spares_input(path, input));
+		if (exists && !S_ISREG(status.st_mode))
+			file->out = out_to_fd(open(path, O_WRONLY | O_CLOEXEC));
+		else
+			TRY(open_beside(file, mode));
 	}
 	return file->out.fd < 0 ? error_system(errno, "cannot write %s", file->path) : NULL;
 }

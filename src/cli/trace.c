@@ -288,6 +288,7 @@ static struct sonde_error *show_scripts(int count, char **names)
 static int run_flags(struct flags *flags, int count, char **operands)
 {
 	CLEANUP(free_words) char **command = flags->command ? buildargv(flags->command) : NULL;
+	const char *conflict = input_conflict(flags, count, operands);
 	struct sonde_error *error = read_environment(&flags->options);
 	int status = EXIT_RESULT;
 
@@ -301,9 +302,8 @@ static int run_flags(struct flags *flags, int count, char **operands)
 		return cli_usage_error(
 			&trace_command,
 			"give a script: -e PROGRAM, a file, or a name from --scripts");
-	if (input_conflict(flags, count, operands))
-		return cli_usage_error(&trace_command, "%s",
-				       input_conflict(flags, count, operands));
+	if (conflict)
+		return cli_usage_error(&trace_command, "%s", conflict);
 	if (command && flags->options.pid)
 		return cli_usage_error(&trace_command, "-c and -p cannot be used together");
 	if (command && (!command[0] || !command[0][0]))

@@ -18,8 +18,7 @@ bool kernel_symbol_belongs(const struct dso *dso, const struct symbol *symbol);
 
 /*
  * 32-bit ARM's entry code has functions return to labels of its choice, such as ret_fast_syscall
- * and
- * __sys_trace_return. No call comes before those.
+ * and __sys_trace_return. No call comes before those.
  */
 static inline bool is_arm_return_label(const struct symbol *symbol)
 {

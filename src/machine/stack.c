@@ -116,9 +116,8 @@ static struct sonde_error *add_link_register(struct builder *builder, u64 next_a
 	struct stack *stack = builder->stack;
 	struct location *leaf =
 		machine_location(builder->machine, stack->locations[stack->count - 1]);
-	u64 link_bit = 1ULL << ARM64_LR;
 
-	if (arch->arch != ARCH_ARM64 || !(registers->mask & link_bit))
+	if (arch->arch != ARCH_ARM64 || !registers_have(registers, ARM64_LR))
 		return NULL;
 	if (!leaf->rule)
 		TRY(machine_find_rule(builder->machine, arch, leaf));
@@ -128,9 +127,7 @@ static struct sonde_error *add_link_register(struct builder *builder, u64 next_a
 		if (leaf->rule->saves[i].number == ARM64_LR)
 			return NULL;
 
-	u64 caller =
-		word_at(registers->values, __builtin_popcountll(registers->mask & (link_bit - 1))) &
-		arch->address_mask;
+	u64 caller = register_at(registers, ARM64_LR) & arch->address_mask;
 
 	return caller == next_address ? NULL
 				      : add_frame(builder, PERF_RECORD_MISC_USER, caller, true);

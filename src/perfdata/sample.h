@@ -29,6 +29,18 @@ struct sample_registers {
 	struct words values;
 };
 
+static inline bool registers_have(const struct sample_registers *registers, unsigned number)
+{
+	return registers->mask >> number & 1;
+}
+
+/* Of a register that is there. */
+static inline u64 register_at(const struct sample_registers *registers, unsigned number)
+{
+	return word_at(registers->values,
+		       __builtin_popcountll(registers->mask & ((1ULL << number) - 1)));
+}
+
 /* One counter of a PERF_SAMPLE_READ field. */
 struct sample_counter {
 	u64 value, id, lost, time_enabled, time_running;

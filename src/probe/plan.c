@@ -7,8 +7,6 @@
 #include "probe/arguments.h"
 #include "probe/names.h"
 
-#define RETURN_SUFFIX "__return"
-
 enum {
 	/* Of a default name, which leaves room for a line, a number and RETURN_SUFFIX. */
 	STEM_LENGTH_MAX = PROBE_NAME_MAX - 16

@@ -4,6 +4,9 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+/* Ends the name of a return probe's event. */
+#define RETURN_SUFFIX "__return"
+
 enum {
 	PROBE_ARGUMENTS_MAX = 128, /* as in the kernel */
 	PROBE_NAME_MAX = 63,	   /* of a group or an event, as in the kernel */

@@ -119,12 +119,8 @@ static u64 register_value(struct replay *replay, const struct expr *expr)
 
 	if (!number)
 		return sample->ip;
-
-	u64 bit = 1ULL << (number - 1);
-
-	if (registers->mask & bit)
-		return word_at(registers->values,
-			       __builtin_popcountll(registers->mask & (bit - 1)));
+	if (registers_have(registers, number - 1))
+		return register_at(registers, number - 1);
 	interp_note_fault(&replay->interp, expr->range,
 			  "the sample had no registers, so the value was 0");
 	return 0;

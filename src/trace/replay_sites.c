@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "kernel/event_names.h"
+#include "probe/spec.h"
 #include "trace/finder.h"
 #include "trace/replay.h"
 
@@ -117,7 +118,7 @@ static const char *probe_event_name(struct arena *arena, const struct probe_spec
 	}
 	*end = 0;
 	return arena_printf(arena, "%s%s%s%s", stem, spec->line ? "_L" : "", spec->line ?: "",
-			    is_return_probe(spec->kind) ? "__return" : "");
+			    is_return_probe(spec->kind) ? RETURN_SUFFIX : "");
 }
 
 /* The default groups say what was probed. Any other group could be anything. */
@@ -149,10 +150,11 @@ static struct sonde_error *add_probe(const struct search *search,
 	size_t before = search->sites->count;
 
 	if (is_glob(spec->name)) {
-		TRY_ALLOC(function = arena_copy(arena, event_name,
-						strlen(event_name) - (is_return_probe(spec->kind)
-									      ? strlen("__return")
-									      : 0)));
+		TRY_ALLOC(function =
+				  arena_copy(arena, event_name,
+					     strlen(event_name) - (is_return_probe(spec->kind)
+									   ? strlen(RETURN_SUFFIX)
+									   : 0)));
 		name = arena_printf(arena, "%s:%s%s%s", probe_kind_name(spec->kind),
 				    spec->target ?: "", spec->target ? ":" : "", function);
 	}
